@@ -1,0 +1,9 @@
+"""The errors that are shown as a message, without a traceback."""
+
+
+class InputError(ValueError):
+    """A file, frame or setting cannot be used. The message names the cause and the cure."""
+
+
+class TrainingError(RuntimeError):
+    """Training had to stop. The last good checkpoint is kept."""
