@@ -1,0 +1,116 @@
+"""CSV and its kin: find the separator and the header, then let pyarrow read the rows."""
+
+import codecs
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from common.errors import InputError
+from common.reading.columns import count_roles
+from common.reading.config import ReadConfig
+from common.reading.files import MAX_LINE, not_text, open_bytes
+from common.reading.table import Chunk, Table, counted
+
+SEPARATORS = (",", "\t", ";", "|")
+MAX_COLUMNS = 10_000
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How one file is written."""
+
+    separator: str
+    header: list[str]
+    skip: int
+    """The lines before the first row of data."""
+    titles: int = 0
+    """The lines of text above the header."""
+
+
+def find_header(head: Sequence[str], config: ReadConfig) -> Dialect | None:
+    """The line and separator that name the most roles; of equals, the widest and then the first."""
+    best, best_score = None, (0, 0)
+    for number, line in enumerate(head):
+        titles = sum(bool(above.strip(" ,;|\t")) for above in head[:number])
+        for separator in SEPARATORS:
+            cells = _split(line, separator)
+            score = (count_roles(cells, config), sum(map(bool, cells)))
+            # A lone word further down is more likely an id than a header.
+            if score[0] and score > best_score and (score[1] > 1 or not titles):
+                best, best_score = Dialect(separator, cells, number + 1, titles), score
+    return best
+
+
+def first_row(head: Sequence[str]) -> Dialect:
+    """The first line that is not empty, split where it gives the most cells."""
+    number, line = next((number, line) for number, line in enumerate(head) if line.strip())
+    dialects = (Dialect(separator, _split(line, separator), number) for separator in SEPARATORS)
+    return max(dialects, key=lambda dialect: len(dialect.header))
+
+
+def open_delimited(path: Path, dialect: Dialect, encoding: str) -> Table:
+    """A table whose cells are all text."""
+    if len(dialect.header) > MAX_COLUMNS:
+        raise InputError(f"{path} has more than {MAX_COLUMNS:,} columns. Keep only those that are needed.")
+    notes = (f"Skipped {counted(dialect.titles, 'line')} above the header of {path}.",) if dialect.titles else ()
+    header = [name.strip() for name in dialect.header]
+    return Table(str(path), header, partial(_read, path, dialect, encoding), dialect.skip + 1, notes=notes)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator), [])
+    except csv.Error:  # A cell too long to be a column's name.
+        return [line]
+
+
+def _read(path: Path, dialect: Dialect, encoding: str, names: list[str]) -> Iterator[Chunk]:
+    header = [name.strip() for name in dialect.header]
+    places = {name: str(header.index(name)) for name in names}
+    # Spaces belong to an id, unless the header shows that the writer pads its cells.
+    padded = len(header) > 1 and all(name != name.strip() for name in dialect.header[1:])
+    try:
+        for batch in _batches(path, dialect, encoding, list(places.values())):
+            yield {name: pc.utf8_trim(batch[at], " ") if padded else batch[at] for name, at in places.items()}
+    except (pa.ArrowInvalid, UnicodeError) as error:
+        if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
+            raise _explain(path, encoding, error) from error
+
+
+def _batches(path: Path, dialect: Dialect, encoding: str, places: list[str]) -> Iterator[pa.RecordBatch]:
+    read = arrow_csv.ReadOptions(
+        use_threads=False,  # Threads lose the row numbers of errors.
+        block_size=MAX_LINE,
+        skip_rows=dialect.skip,
+        column_names=[str(place) for place in range(len(dialect.header))],
+        encoding="utf8" if codecs.lookup(encoding).name.startswith("utf-8") else encoding,
+    )
+    parse = arrow_csv.ParseOptions(
+        delimiter=dialect.separator,
+        quote_char=False if any(":token" in name for name in dialect.header) else '"',  # RecBole never quotes.
+        newlines_in_values=True,
+        ignore_empty_lines=False,  # They are counted, and row numbers stay those of a spreadsheet.
+    )
+    convert = arrow_csv.ConvertOptions(include_columns=places, column_types=dict.fromkeys(places, pa.string()))
+    with open_bytes(path) as stream, arrow_csv.open_csv(stream, read, parse, convert) as reader:
+        yield from reader
+
+
+def _explain(path: Path, encoding: str, error: Exception) -> InputError:
+    row = re.search(r"Row #(\d+)", str(error))
+    where = f"{path}, row {row[1]}" if row else str(path)
+    if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
+        return not_text(where, encoding)
+    if cells := re.search(r"Expected (\d+) columns, got (\d+): (.{0,60})", str(error)):
+        return InputError(
+            f"{where} has {counted(int(cells[2]), 'cell')} where {cells[1]} are expected: {cells[3]!r}. "
+            "Complete or remove the row, and put quotes around cells that hold the separator."
+        )
+    return InputError(f"{where} has a row of over {MAX_LINE:,} bytes. Look for a quote that is never closed.")
