@@ -10,7 +10,7 @@ from common.reading.times import Times
 
 def as_sequences(user: Coded, item: Coded, times: Times | None) -> Events:
     """Each user's rows by time. The sort is stable, so equal times keep the file's order."""
-    order = np.lexsort((user.codes,) if times is None else (times.key, user.codes))
+    order = _by_user(user.codes, None if times is None else times.key)
     user, item = user.take(order).compact(), item.take(order).compact()
     time = None if times is None else times.value[order]
     return Events(user.codes, item.codes, user.values, item.values, time=time)
@@ -22,7 +22,7 @@ def as_baskets(user: Coded, basket: Coded, item: Coded, times: Times | None) -> 
     stride = max(len(basket.values), 1)
     of_row, pairs = pd.factorize(user.codes.astype(np.int64) * stride + basket.codes)
     owner, name = np.divmod(pairs, stride)
-    order = np.lexsort((name if times is None else _least(times.key, of_row, len(pairs)), owner))
+    order = _by_user(owner, name if times is None else _least(times.key, of_row, len(pairs)))
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order))
     code, member = _distinct_pairs(rank[of_row], item)
@@ -36,6 +36,15 @@ def as_baskets(user: Coded, basket: Coded, item: Coded, times: Times | None) -> 
         time=None if times is None else _least(times.value, of_row, len(pairs))[order][code],
         ordered=times is not None,
     )
+
+
+def _by_user(user: np.ndarray, key: np.ndarray | None) -> np.ndarray:
+    """The stable order by user and then by key."""
+    order = np.arange(len(user)) if key is None else np.argsort(key, kind="stable")
+    # Sorting values that carry their place in the low bits is several times faster than a second argsort.
+    packed = user[order].astype(np.int64) << 32 | np.arange(len(user))
+    packed.sort()
+    return order[packed & 0xFFFF_FFFF]
 
 
 def _least(values: np.ndarray, group: np.ndarray, groups: int) -> np.ndarray:

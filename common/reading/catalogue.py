@@ -5,7 +5,7 @@ import numpy as np
 from common.events import Catalogue
 from common.reading.columns import plain
 from common.reading.table import counted
-from common.reading.text import Coded
+from common.reading.text import Coded, folded
 
 MAX_ATTRIBUTES = 32
 
@@ -33,12 +33,21 @@ def _label_column(cells: Coded, first: int) -> tuple[list[str], np.ndarray]:
     """A column's sorted labels, and each item's from the last written to the first, numbered from `first`."""
     # One more than fits is kept, so that the cut is seen and counted.
     values = [_values(text)[: MAX_ATTRIBUTES + 1] for text in cells.values]
-    texts = sorted({value for cell in values for value in cell})
-    number = {text: first + place for place, text in enumerate(texts)}
+    texts, number = _merge_spellings({value for cell in values for value in cell})
     block = np.full((len(values) + 1, max([1, *map(len, values)])), -1, np.int32)
     for row, cell in zip(block, values, strict=False):  # The last row is that of an empty cell.
-        row[: len(cell)] = [number[value] for value in cell]
+        distinct = dict.fromkeys(first + number[value] for value in cell)
+        row[: len(distinct)] = list(distinct)
     return texts, block[cells.codes]
+
+
+def _merge_spellings(values: set[str]) -> tuple[list[str], dict[str, int]]:
+    """Unlike ids, 'Dairy' and 'DAIRY' are one label. The sorted labels, and each spelling's place among them."""
+    keys = {value: folded(value) for value in values}
+    shown = {keys[value]: value for value in sorted(values, key=lambda value: (value.istitle(), value))}
+    texts = sorted(shown.values())
+    place = {keys[text]: place for place, text in enumerate(texts)}
+    return texts, {value: place[key] for value, key in keys.items()}
 
 
 def _values(cell: str) -> list[str]:

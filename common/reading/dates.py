@@ -43,24 +43,30 @@ def by_format(column: pa.ChunkedArray, form: str, where: Where, local: bool) -> 
     return _checked(_nanoseconds(stamps), text, column, where, f"does not fit --date-format {form!r}. Mend either.")
 
 
-def by_sight(column: pa.ChunkedArray, order: str | None, where: Where, local: bool) -> np.ndarray:
-    """Nanoseconds since 1970, or those of each midnight if `local`.
+def by_sight(column: pa.ChunkedArray, order: str | None, where: Where, local: bool) -> tuple[np.ndarray, bool]:
+    """Nanoseconds since 1970 (those of each midnight if `local`), and whether any time names its zone.
 
     Dates and clocks are parsed apart, since each takes few values however long the file is.
     """
-    parts = pc.extract_regex(column, _DATE_AND_CLOCK)
-    dates, clocks = (encode(pc.struct_field(parts, part)) for part in ("date", "clock"))
+    dates, clocks = _split(column)
     midnights = _checked(_midnights(dates, order, where), dates, column, where, f"is not a date. {_CURE}")
     if local:
-        return midnights
+        return midnights, False
     clocks = clocks.keep_empty()
-    return midnights + _checked(_since_midnight(clocks.values), clocks, column, where, f"is not a time. {_CURE}")
+    elapsed = _checked(_since_midnight(clocks.values), clocks, column, where, f"is not a time. {_CURE}")
+    return midnights + elapsed, any("+" in clock or "-" in clock for clock in clocks.values)
 
 
 def compact_dates(numbers: np.ndarray) -> np.ndarray | None:
     """Nanoseconds since 1970 if every number is a date such as 20240131."""
-    stamps = pd.to_datetime(numbers.astype(np.int64), format="%Y%m%d", errors="coerce")
-    return None if stamps.hasnans or (numbers % 1).any() else _nanoseconds(stamps)
+    codes, distinct = pd.factorize(numbers)
+    stamps = pd.to_datetime(distinct.astype(np.int64).astype(str), format="%Y%m%d", errors="coerce")
+    return None if stamps.hasnans or (distinct % 1).any() else _nanoseconds(stamps)[codes]
+
+
+def _split(column: pa.ChunkedArray) -> tuple[Coded, Coded]:
+    parts = pc.extract_regex(column, _DATE_AND_CLOCK)
+    return encode(pc.struct_field(parts, "date")), encode(pc.struct_field(parts, "clock"))
 
 
 def _midnights(dates: Coded, order: str | None, where: Where) -> np.ndarray:

@@ -3,11 +3,13 @@
 import codecs
 import csv
 import re
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
@@ -15,7 +17,7 @@ from pyarrow import csv as arrow_csv
 from common.errors import InputError
 from common.reading.columns import count_roles
 from common.reading.config import ReadConfig
-from common.reading.files import MAX_LINE, not_text, open_bytes
+from common.reading.files import MAX_LINE, not_text, open_bytes, read_lines
 from common.reading.table import Chunk, Table, counted
 
 SEPARATORS = (",", "\t", ";", "|")
@@ -80,11 +82,37 @@ def _read(path: Path, dialect: Dialect, encoding: str, names: list[str]) -> Iter
         for batch in _batches(path, dialect, encoding, list(places.values())):
             yield {name: pc.utf8_trim(batch[at], " ") if padded else batch[at] for name, at in places.items()}
     except (pa.ArrowInvalid, UnicodeError) as error:
-        if "Empty CSV" not in str(error) and "Could not skip" not in str(error):
+        if "Empty CSV" not in str(error) and "Could not skip" not in str(error):  # Both mean a header alone.
             raise _explain(path, encoding, error) from error
 
 
 def _batches(path: Path, dialect: Dialect, encoding: str, places: list[str]) -> Iterator[pa.RecordBatch]:
+    """Every row after the header. Empty ones stay, so that they are counted and row numbers are a spreadsheet's."""
+    blanks: list[int] = []
+
+    def on_wrong_width(row: arrow_csv.InvalidRow) -> str:
+        if row.text.replace(dialect.separator, "").strip():
+            return "error"
+        blanks.append(row.number)
+        return "skip"
+
+    last = str(len(dialect.header) - 1)
+    read, parse = _options(dialect, encoding, on_wrong_width)
+    types = {last: pa.binary()} | dict.fromkeys(places, pa.string())
+    convert = arrow_csv.ConvertOptions(include_columns=list(types), column_types=types)
+    row, final_cell = dialect.skip + 1, None
+    with open_bytes(path) as stream, arrow_csv.open_csv(stream, read, parse, convert) as reader:
+        for batch in filter(len, reader):
+            yield (batch := _with_blanks(batch, row, blanks))
+            row, final_cell = row + len(batch), batch[last][-1].cast(pa.binary()).as_py()
+    # pyarrow lets a quote that opens in the last column run to the end of the file, taking the other rows with it.
+    if final_cell and b"\n" in final_cell and not _ends_with_quote(path, encoding):
+        raise InputError(f"{path}, row {row - 1} opens a quote that takes in the rows after it. Close or remove it.")
+
+
+def _options(
+    dialect: Dialect, encoding: str, handler: Callable
+) -> tuple[arrow_csv.ReadOptions, arrow_csv.ParseOptions]:
     read = arrow_csv.ReadOptions(
         use_threads=False,  # Threads lose the row numbers of errors.
         block_size=MAX_LINE,
@@ -96,11 +124,25 @@ def _batches(path: Path, dialect: Dialect, encoding: str, places: list[str]) -> 
         delimiter=dialect.separator,
         quote_char=False if any(":token" in name for name in dialect.header) else '"',  # RecBole never quotes.
         newlines_in_values=True,
-        ignore_empty_lines=False,  # They are counted, and row numbers stay those of a spreadsheet.
+        ignore_empty_lines=False,
+        invalid_row_handler=handler,
     )
-    convert = arrow_csv.ConvertOptions(include_columns=places, column_types=dict.fromkeys(places, pa.string()))
-    with open_bytes(path) as stream, arrow_csv.open_csv(stream, read, parse, convert) as reader:
-        yield from reader
+    return read, parse
+
+
+def _ends_with_quote(path: Path, encoding: str) -> bool:
+    (line,) = deque(filter(str.strip, read_lines(path, encoding, errors="replace")), maxlen=1)
+    return line.rstrip().endswith('"')
+
+
+def _with_blanks(batch: pa.RecordBatch, first: int, blanks: list[int]) -> pa.RecordBatch:
+    """The batch that starts at row `first`, with an empty row back in the place of each line of spaces."""
+    before = [row - first - earlier for earlier, row in enumerate(row for row in blanks if row >= first)]
+    before = [place for place in before if place <= len(batch)]
+    if not before:
+        return batch
+    rows = np.insert(np.arange(len(batch)), before, -1)
+    return batch.take(pa.array(rows, mask=rows < 0))
 
 
 def _explain(path: Path, encoding: str, error: Exception) -> InputError:

@@ -19,7 +19,7 @@ _GROUPS = {
 
 
 def apply_filters(events: Events, filters: dict[str, int], source: str) -> tuple[Events, list[str]]:
-    """The largest part of the events in which all filters hold at once, and a note for each filter."""
+    """The largest part of the events in which all filters hold at once, and notes on what each removed."""
     active = {name: filters[name] for name in _GROUPS if filters.get(name, 1) > 1}
     if not active:
         return events, []
@@ -31,6 +31,7 @@ def apply_filters(events: Events, filters: dict[str, int], source: str) -> tuple
         f"Left out {counted(removed[name][1], 'event')} of {counted(removed[name][0], _GROUPS[name][0])} "
         f"with fewer than {least} {_GROUPS[name][1]}."
         for name, least in active.items()
+        if removed[name].any()
     ]
     return _select(events, rows), notes
 

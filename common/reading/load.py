@@ -42,11 +42,9 @@ def load_dataset(data: Source, items: Source | None, task: Task, config: ReadCon
     events, filter_notes = apply_filters(events, filters, table.name)
     if task == "next-item" and config.min_basket_size is not None:
         filter_notes.append("--min-basket-size is not applied, as the next-item task has no baskets.")
-    if item_table is None:
-        cells, item_notes = _own_categories(rows, events.item_ids), []
-    else:
-        cells, item_notes = read_item_cells(item_table, events.item_ids, config)
-    catalogue, label_notes = build_catalogue(cells, events.item_ids)
+    ids = events.item_ids
+    cells, item_notes = read_item_cells(item_table, ids, config) if item_table else (_own_categories(rows, ids), [])
+    catalogue, label_notes = build_catalogue(cells, ids)
     return Dataset(events, catalogue, (*notes, *filter_notes, _summary(events), *item_notes, *label_notes), filters)
 
 

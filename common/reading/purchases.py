@@ -11,7 +11,7 @@ from common.reading.columns import Roles, find_roles, known_layout, missing_colu
 from common.reading.config import ReadConfig, Task
 from common.reading.rows import Rows, read_rows
 from common.reading.table import Table, counted
-from common.reading.text import Coded
+from common.reading.text import Coded, folded
 from common.reading.times import Times, parse_days, parse_times
 
 _ROLES = {"next-item": ("user", "item", "time", "clock"), "basket": ("user", "item", "basket", "time", "clock")}
@@ -34,8 +34,8 @@ def read_purchases(table: Table, task: Task, config: ReadConfig, categories: boo
     rows, left_out = _complete_rows(rows, roles)
     if len(rows.number) == 0:
         raise InputError(" ".join([f"{table.name} has no row to learn from.", *notes, *left_out, "Add full rows."]))
-    events = _arrange(rows, table, task, config)
-    return events, rows, notes + left_out + _arrangement_notes(events, rows)
+    events, times = _arrange(rows, table, task, config)
+    return events, rows, [*notes, *left_out, _time_note(events, times), *_arrangement_notes(events, rows)]
 
 
 def read_histories(table: Table, task: Task, config: ReadConfig) -> Events:
@@ -54,7 +54,7 @@ def read_histories(table: Table, task: Task, config: ReadConfig) -> Events:
     if task == "next-item" and (nobody := rows.empty("user")).any():
         raise InputError(f"{rows.where(table)(int(nobody.argmax()))} has no user. Give it an id; a new one will do.")
     nothing = Coded(np.full(len(rows.number), -1, np.int32), np.zeros(0, object))
-    return _arrange(replace(rows, ids={"user": nothing, "item": nothing} | rows.ids), table, task, config)
+    return _arrange(replace(rows, ids={"user": nothing, "item": nothing} | rows.ids), table, task, config)[0]
 
 
 def _find_roles(table: Table, wanted: tuple[str, ...], config: ReadConfig, insist: tuple[str, ...]) -> Roles:
@@ -83,7 +83,7 @@ def _spells(column: Coded, names: tuple[str, ...]) -> np.ndarray:
     return np.append(column.values == names[0], False)[column.codes]
 
 
-def _arrange(rows: Rows, table: Table, task: Task, config: ReadConfig) -> Events:
+def _arrange(rows: Rows, table: Table, task: Task, config: ReadConfig) -> tuple[Events, Times | None]:
     layout = known_layout(table.header)
     by_day = task == "basket" and "basket" not in rows.ids
     times, days = _read_times(rows, table, config.date_format or layout.date_format, by_day)
@@ -92,7 +92,7 @@ def _arrange(rows: Rows, table: Table, task: Task, config: ReadConfig) -> Events
         events = as_sequences(user, item, times)
     else:
         events = as_baskets(user, (days if by_day else rows.ids["basket"]).keep_empty(), item, times)
-    return events if layout.shared_clock or config.time_column else replace(events, time=None)
+    return events if layout.shared_clock or config.time_column else replace(events, time=None), times
 
 
 def _read_times(rows: Rows, table: Table, date_format: str | None, by_day: bool) -> tuple[Times | None, Coded]:
@@ -104,7 +104,7 @@ def _read_times(rows: Rows, table: Table, date_format: str | None, by_day: bool)
     timed = rows.take(known)
     times = parse_times(timed.time, date_format, timed.where(table))
     if by_day:
-        found = parse_days(timed.time, date_format, timed.where(table))
+        found = parse_days(timed.time, times, date_format, timed.where(table))
         days = Coded(_spread(found.codes, known, -1), found.values)
     if not known.all():
         rank = np.unique(times.key, return_inverse=True)[1]
@@ -118,15 +118,26 @@ def _spread(values: np.ndarray, known: np.ndarray, filler: float) -> np.ndarray:
     return spread
 
 
+def _time_note(events: Events, times: Times | None) -> str:
+    if times is None:
+        order = "each user's events keep the file's order" if events.ordered else "the baskets have no order"
+        return f"There is no time column (--time-column names one), so {order}."
+    if events.time is None:
+        return "The times count each user's own orders, so users share no clock."
+    if times.are_dates:
+        first, last = np.array([times.key.min(), times.key.max()], "datetime64[ns]").astype("datetime64[D]")
+        return f"The times are dates from {first} to {last}."
+    return f"The times are numbers from {times.value.min():.16g} to {times.value.max():.16g}."
+
+
 def _arrangement_notes(events: Events, rows: Rows) -> list[str]:
     notes = []
-    if rows.time is None:
-        order = "each user's events keep the file's order" if events.ordered else "the baskets have no order"
-        notes.append(f"There is no time column (--time-column names one), so {order}.")
     if events.basket is not None and "basket" not in rows.ids:
         notes.append("There is no basket column (--basket-column names one), so a basket is one user's day.")
     if repeats := len(rows.number) - len(events.item):
         notes.append(f"Merged {counted(repeats, 'row')} repeating an item within its basket.")
+    if alike := len(events.item_ids) - len(set(map(folded, events.item_ids))):
+        notes.append(f"Kept {counted(alike, 'item id')} apart from others that differ only in case or spacing.")
     for role, ids in (("user", events.user_ids), ("item", events.item_ids)):
         if padded := [text for text in ids if text != text.strip()]:
             notes.append(f"Kept the spaces around {counted(len(padded), role + ' id')}, such as {padded[0][:40]!r}.")

@@ -55,7 +55,8 @@ def open_double_colon(path: Path, encoding: str, header: Sequence[str]) -> Table
 
 def open_lists(path: Path, encoding: str, owner: str, member: str) -> Table:
     """Lines of `owner member member …`, as S3-Rec and BasConv write them."""
-    owners, members = [], []
+    owners: list[str] = []
+    members: list[str] = []
     for words in filter(None, map(str.split, read_lines(path, encoding))):
         members += words[1:] or [""]
         owners += words[:1] * (len(members) - len(owners))

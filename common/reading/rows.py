@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from common.errors import InputError
 from common.reading.columns import Roles
 from common.reading.dates import Where
-from common.reading.table import Chunk, Table
+from common.reading.table import CHUNK_ROWS, Chunk, Table
 from common.reading.text import TEXT, Coded, as_text, encode, is_text
 from common.reading.times import has_time
 
@@ -63,6 +63,8 @@ def read_rows(table: Table, roles: Roles, user_share: float = 1.0) -> tuple[Rows
     time = _joined(parts.pop("time")) if "time" in parts else None
     # Popping lets each column's text go as soon as it is coded.
     ids = {role: encode(_joined(parts.pop(role))) for role in list(parts)}
+    if kept > CHUNK_ROWS:
+        pa.default_memory_pool().release_unused()  # NumPy cannot reuse what Arrow's allocator holds on to.
     return Rows(ids, time, np.concatenate(numbers)), seen
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -14,14 +15,14 @@ from pyarrow import parquet
 
 from common.errors import InputError
 from common.reading import delimited, records
-from common.reading.columns import known_layout
+from common.reading.columns import find_roles, known_layout
 from common.reading.config import ReadConfig
 from common.reading.files import MAX_LINE, format_suffix, open_bytes, read_lines
 from common.reading.layouts import DOUBLE_COLON, HEADERLESS
 from common.reading.table import CHUNK_ROWS, Chunk, Table, chunks_of
 from common.reading.text import TEXT, cell_text
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 
 _HEAD_LINES = 30
 _SAMPLE_ABOVE_BYTES = 1 << 30
@@ -120,11 +121,20 @@ def _open_text(path: Path, config: ReadConfig) -> Table:
         return records.open_json_lines(path, config.encoding, literals=first.startswith("{'"))
     if format_suffix(path) == ".dat" and (layout := DOUBLE_COLON.get(first.count("::") + 1)):
         return records.open_double_colon(path, config.encoding, layout.header)
-    if dialect := delimited.find_header(head, config):
+    if (dialect := delimited.find_header(head, config)) and not _is_data(dialect.header, config):
         return delimited.open_delimited(path, dialect, config.encoding)
     if config.layout == "s3rec" or (not config.columns and _holds_lists(path, head)):
         return records.open_lists(path, config.encoding, "user", "item")
     return delimited.open_delimited(path, _headerless(path, head, config), config.encoding)
+
+
+def _is_data(cells: list[str], config: ReadConfig) -> bool:
+    """Where the flags say that there is no header, a value such as 'cart' or 'email' does not make one."""
+    return (
+        bool(config.columns or config.layout)
+        and len(cells) > 1
+        and not find_roles("The header", cells, ["item"], config)
+    )
 
 
 def _has_object_lines(path: Path, encoding: str) -> bool:

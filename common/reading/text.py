@@ -1,5 +1,6 @@
 """Cells of any type become text, and text becomes codes."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -52,6 +53,11 @@ def encode(column: pa.ChunkedArray) -> Coded:
     rank = np.full(len(values), -1, np.int32)
     rank[order] = np.arange(len(order))
     return Coded(np.concatenate([rank[chunk.indices.to_numpy()] for chunk in chunks]), texts[order])
+
+
+def folded(text: str) -> str:
+    """What is left when case, spacing and the choice of Unicode form are ignored."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
 def is_text(kind: pa.DataType) -> bool:

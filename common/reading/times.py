@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -29,6 +30,8 @@ class Times:
     key: np.ndarray
     value: np.ndarray
     are_dates: bool = False
+    zoned: bool = False
+    """Whether the day as written may differ from the day in UTC."""
 
 
 def parse_time(text: str, config: ReadConfig) -> float:
@@ -46,26 +49,28 @@ def has_time(column: pa.ChunkedArray) -> np.ndarray:
 def parse_times(column: pa.ChunkedArray, date_format: str | None, where: Where, local: bool = False) -> Times:
     """Read a column without empty cells. With `local`, only the day is needed, in the zone it was written in."""
     if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-        zoned = local and getattr(column.type, "tz", None)
-        stamps = _cast(pc.local_timestamp(column) if zoned else column, pa.timestamp("ns"))
+        zoned = getattr(column.type, "tz", None) is not None
+        stamps = _cast(pc.local_timestamp(column) if zoned and local else column, pa.timestamp("ns"))
         if stamps is not None:
-            return _from_stamps(stamps.view(np.int64))
+            return _from_stamps(stamps, zoned)
     if date_format not in (None, *DATE_ORDERS):
         # A column that the format does not fit at all may still be plain, as a request often is.
         stamps = dates.by_format(_as_text(column, where), str(date_format), where, local)
-        return _from_stamps(stamps) if stamps is not None else parse_times(column, None, where, local)
+        if stamps is not None:
+            return _from_stamps(stamps, zoned="%z" in str(date_format))
+        date_format = None
     if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
         return _from_numbers(column.to_numpy(), where)
     column = _as_text(column, where)
     if re.fullmatch(_NUMBER, column[0].as_py()):
         return _from_number_text(column, where)
-    stamps = _iso_stamps(column, local)
-    return _from_stamps(dates.by_sight(column, date_format, where, local) if stamps is None else stamps)
+    return _from_date_text(column, date_format, where, local)
 
 
-def parse_days(column: pa.ChunkedArray, date_format: str | None, where: Where) -> Coded:
+def parse_days(column: pa.ChunkedArray, times: Times, date_format: str | None, where: Where) -> Coded:
     """Each row's day: its ISO date, or the whole number where small numbers count the days."""
-    times = parse_times(column, date_format, where, local=True)
+    if times.zoned:
+        times = parse_times(column, date_format, where, local=True)
     latest = times.value.max()
     unit = next((unit for unit in _UNIX_UNITS if _UNIX_RANGE[0] <= latest / unit < _UNIX_RANGE[1]), None)
     if not times.are_dates and unit is None and np.abs(times.value).max() >= _UNIX_RANGE[0]:
@@ -74,7 +79,7 @@ def parse_days(column: pa.ChunkedArray, date_format: str | None, where: Where) -
             "cannot be made by day. Give --basket-column, or --date-format such as '%Y%m%d%H%M%S'."
         )
     days = times.key // DAY if times.are_dates else times.value // (86_400 * unit if unit else 1)
-    distinct, codes = np.unique(days.astype(np.int64), return_inverse=True)
+    codes, distinct = pd.factorize(days.astype(np.int64))
     names = distinct.astype("datetime64[D]") if times.are_dates or unit else distinct
     text = encode(pa.chunked_array([names.astype(str).tolist()], TEXT))
     return text.take(codes)
@@ -94,14 +99,15 @@ def _cast(column: pa.ChunkedArray, kind: pa.DataType) -> np.ndarray | None:
         return None
 
 
-def _iso_stamps(column: pa.ChunkedArray, local: bool) -> np.ndarray | None:
+def _from_date_text(column: pa.ChunkedArray, order: str | None, where: Where, local: bool) -> Times:
     zoned = re.search(r":.*[Z+-]", column[0].as_py()) is not None
     stamps = None if zoned and local else _cast(column, pa.timestamp("ns", "UTC" if zoned else None))
-    return None if stamps is None else stamps.view(np.int64)
+    return _from_stamps(*(dates.by_sight(column, order, where, local) if stamps is None else (stamps, zoned)))
 
 
-def _from_stamps(nanoseconds: np.ndarray) -> Times:
-    return Times(nanoseconds, nanoseconds / 1e9, are_dates=True)
+def _from_stamps(stamps: np.ndarray, zoned: bool = False) -> Times:
+    nanoseconds = stamps.view(np.int64)
+    return Times(nanoseconds, nanoseconds / 1e9, are_dates=True, zoned=zoned)
 
 
 def _from_numbers(numbers: np.ndarray, where: Where) -> Times:
