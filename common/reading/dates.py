@@ -30,6 +30,8 @@ _CURE = "Write it like 2024-01-31 14:05:00, or give --date-format, such as '%d.%
 
 def by_format(column: pa.ChunkedArray, form: str, where: Where, local: bool) -> np.ndarray | None:
     """Nanoseconds since 1970 by a strptime format, or None if no cell fits it."""
+    if re.fullmatch("(%[dmyYHMS])+", form):  # Stored as a number, 01022024 has lost its leading zero.
+        column = pc.utf8_lpad(column, len(datetime(2000, 1, 1).strftime(form)), "0")
     text = encode(column)
     try:
         if local and "%z" in form:  # pandas gives mixed zones only in UTC, which may be another day.

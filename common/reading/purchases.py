@@ -12,7 +12,7 @@ from common.reading.config import ReadConfig, Task
 from common.reading.rows import Rows, read_rows
 from common.reading.table import Table, counted
 from common.reading.text import Coded, folded
-from common.reading.times import Times, parse_days, parse_times
+from common.reading.times import Times, parse_days, parse_times, refuse_packed_dates
 
 _ROLES = {"next-item": ("user", "item", "time", "clock"), "basket": ("user", "item", "basket", "time", "clock")}
 
@@ -35,6 +35,8 @@ def read_purchases(table: Table, task: Task, config: ReadConfig, categories: boo
     if len(rows.number) == 0:
         raise InputError(" ".join([f"{table.name} has no row to learn from.", *notes, *left_out, "Add full rows."]))
     events, times = _arrange(rows, table, task, config)
+    if times is not None:
+        refuse_packed_dates(times, rows.where(table))
     return events, rows, [*notes, *left_out, _time_note(events, times), *_arrangement_notes(events, rows)]
 
 

@@ -85,6 +85,18 @@ def parse_days(column: pa.ChunkedArray, times: Times, date_format: str | None, w
     return text.take(codes)
 
 
+def refuse_packed_dates(times: Times, where: Where) -> None:
+    """As numbers, dates such as 31012024 would be put in the wrong order without a word."""
+    if times.are_dates or times.value.min() < 1_01_1970 or times.value.max() > 31_12_2099:
+        return
+    day_and_month, year = np.divmod(times.value, 10_000)
+    if ((year >= 1970) & (year <= 2099) & (day_and_month % 100 >= 1) & (day_and_month % 100 <= 31)).all():
+        raise InputError(
+            f"{where(0)}: {times.value[0]:08.0f} looks like a date with the year last. "
+            "Give --date-format %d%m%Y or %m%d%Y."
+        )
+
+
 def _as_text(column: pa.ChunkedArray, where: Where) -> pa.ChunkedArray:
     try:
         return column if column.type == TEXT else column.cast(TEXT)
@@ -114,7 +126,7 @@ def _from_numbers(numbers: np.ndarray, where: Where) -> Times:
     if not np.isfinite(numbers).all():
         row = int(np.argmin(np.isfinite(numbers)))
         raise InputError(f"{where(row)}: {numbers[row]} is not a time. Mend or remove the row.")
-    if numbers.min() >= 1900_01_01 and numbers.max() <= 2099_12_31:
+    if float(numbers.min()) >= 1900_01_01 and float(numbers.max()) <= 2099_12_31:
         stamps = dates.compact_dates(numbers)
         if stamps is not None:
             return _from_stamps(stamps)

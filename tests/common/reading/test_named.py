@@ -1,3 +1,4 @@
+import gc
 import hashlib
 import os
 import sys
@@ -51,6 +52,7 @@ def test_the_data_folder_comes_before_a_download(served, load, tmp_path, monkeyp
     assert not (tmp_path / "cache").exists()
 
 
+@pytest.mark.filterwarnings("ignore::ResourceWarning")  # pooch leaves the socket of a 404 to the collector.
 def test_a_failed_download_says_which_file_to_put_where(served, load, tmp_path):
     (served / "Beauty.txt").write_text("changed")
     with pytest.raises(InputError, match="checksum is wrong"):
@@ -59,6 +61,8 @@ def test_a_failed_download_says_which_file_to_put_where(served, load, tmp_path):
     with pytest.raises(InputError, match=r"DENOISEREC_DATA.*amazon/Beauty.txt") as caught:
         load("beauty")
     assert f"Put that file at {tmp_path / 'cache' / 'amazon' / 'Beauty.txt'}" in str(caught.value)
+    del caught
+    gc.collect()
 
 
 def test_a_set_refuses_a_task_it_cannot_serve(served, load):

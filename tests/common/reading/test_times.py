@@ -89,6 +89,13 @@ def test_one_row_settles_the_column_and_a_contradiction_is_refused(load):
         load(frame(["24/01/31"]))
 
 
+def test_digits_with_the_year_last_need_a_format(load):
+    packed = frame([1022024, 31012024])
+    with pytest.raises(InputError, match=r"01022024 looks like a date.*--date-format"):
+        load(packed)
+    assert load(packed, date_format="%d%m%Y").events.time.tolist() == [MIDNIGHT, MIDNIGHT + 86_400]
+
+
 def test_numbers_and_dates_do_not_mix(load):
     with pytest.raises(InputError, match="row 1: '2024-01-31' is not a number"):
         load(frame(["5", "2024-01-31"]))
