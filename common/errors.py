@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class TrainingError(RuntimeError):
     """Training had to stop. The last good checkpoint is kept."""
+
+
+class StorageError(RuntimeError):
+    """Something could not be written. What was saved before is kept."""

@@ -1,0 +1,37 @@
+"""Item vectors that share what their attributes have in common."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+
+class ItemEmbedding(nn.Module):
+    """An item's own vector plus the sum of its attributes' vectors, over the root of their number."""
+
+    n_items: int
+    n_labels: int
+    dimensions: int
+    initializer: nn.initializers.Initializer
+
+    @nn.compact
+    def __call__(self, items: Int[Array, "..."], attributes: Int[Array, "items width"]) -> Float[Array, "... d"]:
+        own = self.param("items", self.initializer, (self.n_items, self.dimensions))[items]
+        if self.n_labels == 0:
+            return own
+        table = self.param("labels", self.initializer, (self.n_labels, self.dimensions))
+        labels = attributes[items]
+        weights = (labels >= 0) / jnp.sqrt(jnp.maximum(jnp.sum(labels >= 0, axis=-1, keepdims=True), 1))
+        return own + sum(table[labels[..., slot]] * weights[..., slot, None] for slot in range(labels.shape[-1]))
+
+
+def start_from(table: Float[Array, "items d"], vectors: np.ndarray | None) -> Float[Array, "items d"]:
+    """A random table with the given rows put in, at the table's own scale. Wider vectors keep their main axes."""
+    if vectors is None:
+        return table
+    given = ~np.isnan(vectors).any(axis=1)
+    rows = vectors[given]
+    if rows.shape[1] > table.shape[1]:
+        rows = rows @ np.linalg.eigh(rows.T @ rows).eigenvectors[:, -table.shape[1] :]
+    scale = float(table.std()) / max(float(np.sqrt(np.mean(rows**2))), 1e-12)
+    return table.at[np.flatnonzero(given), : rows.shape[1]].set(rows * scale)

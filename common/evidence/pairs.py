@@ -1,0 +1,103 @@
+"""Counts of item pairs in the training events, and their sums over a query's items."""
+
+from collections.abc import Callable
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from common.spans import Spans
+
+BLOCK_PAIRS = 2**21
+MAX_PAIRS = 2**23
+"""A large catalogue keeps fewer neighbours for each item, so that the table stays within this many pairs."""
+
+
+class Pairs(NamedTuple):
+    """Item i's partners are `partner[first[i]:first[i + 1]]`."""
+
+    first: np.ndarray
+    partner: np.ndarray
+    values: np.ndarray
+    """[pairs, channels], each channel in units of its mean over the pairs. Channel 0 is the cosine."""
+
+
+class Bag(NamedTuple):
+    """The items of each query, flat, under several weightings."""
+
+    query: np.ndarray
+    item: np.ndarray
+    weights: np.ndarray
+    """[weightings, entries]."""
+
+
+def _strongest(item: np.ndarray, strength: np.ndarray, keep: int) -> np.ndarray:
+    """For ascending `item`, the rows of each item's `keep` strongest pairs."""
+    order = np.lexsort((-strength, item))
+    return np.sort(order[np.arange(len(item)) - np.searchsorted(item, item) < keep])
+
+
+def count_pairs(
+    partners: Spans, kinds: Callable[[np.ndarray, np.ndarray], list[np.ndarray]], popularity: np.ndarray, keep: int
+) -> Pairs:
+    """Count the pairs of each event with the events in its span of `partners`, whose values are the events' items.
+
+    `kinds(event, other)` gives each pair's weight in each of the task's own channels. Five normalisations of the plain
+    count come first; two of them discount one sighting, which may be chance.
+    """
+    items, n_items = partners.values, len(popularity)
+    keep = max(min(keep, MAX_PAIRS // n_items), 8)
+    by_item = np.argsort(items, kind="stable")
+    first_event = np.searchsorted(items[by_item], np.arange(n_items + 1))
+    work = np.concatenate([[0], np.cumsum(partners.lengths[by_item])])[first_event]
+    cuts = np.unique([0, *np.flatnonzero(np.diff(work // BLOCK_PAIRS)), n_items])
+    blocks = []
+    for low, high in pairwise(first_event[cuts]):
+        owner, other = partners[by_item[low:high]].flat()
+        event = by_item[low:high][owner]
+        event, other = (x[items[event] != items[other]] for x in (event, other))
+        keys = items[event].astype(np.int64) * n_items + items[other]
+        keys, pair, count = np.unique(keys, return_inverse=True, return_counts=True)
+        i, j = np.divmod(keys, n_items)
+        n_i, n_j = popularity[i], popularity[j]
+        root = np.sqrt(n_i * n_j)
+        channels = [count / root, count / n_i, count / n_j, (count - 1) / root, (count - 1) / n_i]
+        channels += [np.bincount(pair, weights, len(keys)) for weights in kinds(event, other)]
+        kept = _strongest(i, count / np.sqrt(n_j + 10), keep)
+        blocks.append((i[kept], j[kept].astype(np.int32), np.stack([c[kept] for c in channels], 1, dtype=np.float32)))
+    item, partner, values = map(np.concatenate, zip(*blocks, strict=True))
+    values /= np.maximum(values.sum(axis=0, dtype=np.float64) / max(len(values), 1), 1e-9).astype(np.float32)
+    return Pairs(np.searchsorted(item, np.arange(n_items + 1)), partner, values)
+
+
+class Reach(NamedTuple):
+    """Every pair that starts from an entry of a bag."""
+
+    entry: np.ndarray
+    pair: np.ndarray
+    cell: np.ndarray
+    """The pair's (query, partner), as an index into a flattened [queries, items] array."""
+
+
+def reach(pairs: Pairs, bag: Bag) -> Reach:
+    entry, pair = Spans(pairs.partner, pairs.first[bag.item], pairs.first[bag.item + 1]).flat()
+    return Reach(entry, pair, (bag.query * (len(pairs.first) - 1)).take(entry) + pairs.partner.take(pair))
+
+
+def pair_sums(pairs: Pairs, bag: Bag, reached: Reach, slot_of: np.ndarray, slots: int) -> list[np.ndarray]:
+    """For each weighting, [slots, channels]: Σ over the bag of weight × value(item, candidate).
+
+    `slot_of` gives each cell's candidate slot plus one, or 0.
+    """
+    slot = slot_of.take(reached.cell)
+    found = np.flatnonzero(slot)
+    entry, values = reached.entry.take(found), pairs.values.take(reached.pair.take(found), axis=0)
+    spread = sparse.csc_array(
+        (np.empty(len(found), np.float32), slot.take(found) - 1, np.arange(len(found) + 1)), (slots, len(found))
+    )
+    sums = []
+    for weights in bag.weights:
+        spread.data = weights.take(entry)
+        sums.append(spread @ values)
+    return sums

@@ -1,0 +1,65 @@
+"""What a model provides. The loop, the evaluator and the commands know no more of it than this."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Array, Float
+
+from common.devices import Devices
+from common.errors import InputError
+from common.queries import TrainingData
+from common.shards import ALONE, Shard
+
+Tables = dict[str, Any]
+"""A tree of arrays: all that a trained model needs in order to score."""
+
+
+class Trainer(ABC):
+    """One model's objective on one set of training data."""
+
+    constants: Any
+    """The arrays that `loss` reads but never changes."""
+
+    @abstractmethod
+    def init(self, key: Array) -> tuple[Any, Any]:
+        """The first parameters, and the first memory: whatever changes between epochs without a gradient."""
+
+    @abstractmethod
+    def batches(self, key: Array) -> Any:
+        """One epoch's global batches, as a tree of arrays with the steps on their first axis."""
+
+    def refresh(self, params: Any, memory: Any, key: Array, devices: Devices) -> Any:
+        """The memory for the coming epoch."""
+        return memory
+
+    @abstractmethod
+    def loss(
+        self, params: Any, memory: Any, constants: Any, batch: Any, key: Array, shard: Shard = ALONE
+    ) -> dict[str, Array]:
+        """This device's share of each weighted loss term. Pure."""
+
+    @abstractmethod
+    def export(self, params: Any, memory: Any) -> Tables:
+        """The tables that the model scores with."""
+
+
+@dataclass(frozen=True)
+class Model(ABC):
+    """A way to score items. It holds its config and nothing else."""
+
+    config: Any
+
+    @abstractmethod
+    def prepare(self, data: TrainingData, batch_size: int | None) -> Trainer | Tables:
+        """A trainer, or the finished tables of a model that takes no gradient steps."""
+
+    @abstractmethod
+    def scores(self, tables: Tables, queries: Any) -> Float[Array, "queries items"]:
+        """Higher is better. Count evidence works best on scores that are logits."""
+
+    def item_vectors(self, tables: Tables) -> np.ndarray:
+        if "items" not in tables:
+            raise InputError("This model only counts, and has no item vectors; train one that learns them.")
+        return np.asarray(tables["items"])

@@ -1,0 +1,52 @@
+"""Negatives that a whole batch shares, drawn on the device, for a softmax over a large catalogue."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, UInt32
+
+from common.losses import EXCLUDED
+
+LINE = 2**31
+
+
+class Sampler(NamedTuple):
+    """Each item owns a stretch of a line, as long as the square root of its training count."""
+
+    ends: UInt32[Array, " items"]
+
+    @staticmethod
+    def of(counts: np.ndarray) -> "Sampler":
+        ends = np.cumsum(np.sqrt(counts, dtype=np.float64))
+        return Sampler(jnp.asarray(np.round(ends / ends[-1] * LINE).astype(np.uint32)))
+
+
+class Negatives(NamedTuple):
+    items: Int[Array, " n"]
+    """Ascending."""
+    correction: Float[Array, " n"]
+    """Added to the logits, it makes Σ e^logit an unbiased estimate of the sum over the catalogue."""
+
+    def column(self, items: Int[Array, "..."]) -> Int[Array, "..."]:
+        """Where each of `items` stands among the negatives, or one past the end."""
+        place = jnp.searchsorted(self.items, items)
+        return jnp.where(self.items[jnp.minimum(place, len(self.items) - 1)] == items, place, len(self.items))
+
+    def offsets(self, rows: int, row: Int[Array, " m"], items: Int[Array, " m"]) -> Float[Array, "rows n"]:
+        """The correction for each of `rows` rows, with each (row, item) excluded. A row past the end is ignored."""
+        offsets = jnp.broadcast_to(self.correction, (rows, len(self.items)))
+        return offsets.at[row, self.column(items)].set(EXCLUDED, mode="drop")
+
+
+def draw_negatives(sampler: Sampler, key: Array, count: int) -> Negatives:
+    """Systematic sampling: `count` evenly spaced points on the line. A catalogue of no more is taken whole."""
+    if len(sampler.ends) <= count:
+        return Negatives(jnp.arange(len(sampler.ends)), jnp.zeros(len(sampler.ends)))
+    spacing = LINE // count
+    points = jnp.arange(count) * spacing + jax.random.randint(key, (), 0, spacing)
+    items = jnp.searchsorted(sampler.ends, points.astype(jnp.uint32), side="right")
+    stretch = sampler.ends[items] - jnp.where(items > 0, sampler.ends[items - 1], 0)
+    correction = -jnp.log(jnp.minimum(stretch.astype(jnp.float32) / spacing, 1))
+    return Negatives(items, jnp.where(jnp.diff(items, prepend=-1) > 0, correction, EXCLUDED))

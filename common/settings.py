@@ -1,0 +1,63 @@
+"""All of a run's settings, built from a model's name, a preset and flat overrides."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from difflib import get_close_matches
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from common.config import EvidenceConfig, ModelConfig, SplitConfig, TrainConfig
+from common.errors import InputError
+from common.reading.config import ReadConfig
+
+GROUPS: dict[str, Any] = {
+    "read": ReadConfig,
+    "split": SplitConfig,
+    "train": TrainConfig,
+    "evidence": EvidenceConfig,
+    "network": ModelConfig,
+}
+
+
+class Entry(NamedTuple):
+    """A line in a table of models. Both classes are named as `module:Class`, and imported only when used."""
+
+    config: str
+    model: str
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that decides a run's result, apart from its data."""
+
+    model: str
+    preset: str
+    read: ReadConfig
+    split: SplitConfig
+    train: TrainConfig
+    evidence: EvidenceConfig
+    network: ModelConfig
+
+    def flat(self) -> dict[str, Any]:
+        """The keyword arguments that `resolve` turns back into these settings."""
+        values = {name: value for group in GROUPS for name, value in asdict(getattr(self, group)).items()}
+        return {"model": self.model, "preset": self.preset} | values
+
+
+def resolve(models: Mapping[str, Entry], model: str, preset: str = "tuned", **overrides: Any) -> Settings:
+    """Route each override to the group that has a field of its name, on top of the model's preset."""
+    if model not in models:
+        raise InputError(f"There is no model {model!r} for this task; choose one of {', '.join(models)}.")
+    network = resolve_name(models[model].config)
+    if preset not in network.presets:
+        raise InputError(f"There is no preset {preset!r}; choose one of {', '.join(network.presets)}.")
+    groups = GROUPS | {"network": network}
+    group_of = {field.name: name for name, group in groups.items() for field in fields(group)}
+    chosen: dict[str, dict[str, Any]] = {name: {} for name in groups}
+    for name, value in (network.presets[preset] | overrides).items():
+        if name not in group_of:
+            nearest = ", ".join(get_close_matches(name, group_of, cutoff=0.3))
+            raise InputError(f"{model} has no setting {name!r}; the nearest are {nearest}.")
+        # NumPy scalars, as from a grid of values, cannot be written as JSON.
+        chosen[group_of[name]][name] = value.item() if hasattr(value, "item") else value
+    return Settings(model, preset, **{name: group(**chosen[name]) for name, group in groups.items()})

@@ -1,0 +1,51 @@
+"""Lists of unequal length, held as ranges of one flat array."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Spans:
+    """List r is `values[start[r]:stop[r]]`. Lists may overlap, so all prefixes of a history cost no extra memory."""
+
+    values: np.ndarray
+    start: np.ndarray
+    stop: np.ndarray
+
+    @staticmethod
+    def grouped(values: np.ndarray, owner: np.ndarray, wanted: np.ndarray) -> "Spans":
+        """The values of each `wanted` owner, given each value's `owner` in ascending order."""
+        wanted = wanted.astype(owner.dtype)  # searchsorted would otherwise convert all of `owner`
+        return Spans(values, np.searchsorted(owner, wanted), np.searchsorted(owner, wanted, side="right"))
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def __getitem__(self, rows: np.ndarray) -> "Spans":
+        return Spans(self.values, self.start[rows], self.stop[rows])
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.stop - self.start
+
+    def last(self, count: int) -> "Spans":
+        return Spans(self.values, np.maximum(self.start, self.stop - count), self.stop)
+
+    def where(self, keep: np.ndarray) -> "Spans":
+        """The same lists without the values at which `keep` is false."""
+        before = np.concatenate([[0], np.cumsum(keep)])
+        return Spans(self.values[keep], before[self.start], before[self.stop])
+
+    def flat(self) -> tuple[np.ndarray, np.ndarray]:
+        """For every entry of every list: the list's number, and the entry's index in `values`."""
+        lengths = self.lengths
+        owner = np.repeat(np.arange(len(self)), lengths)
+        return owner, np.arange(len(owner)) + np.repeat(self.stop - np.cumsum(lengths), lengths)
+
+    def padded(self, width: int) -> np.ndarray:
+        """[lists, width], filled up on the right with -1. No list may be longer."""
+        owner, index = self.flat()
+        table = np.full((len(self), width), -1, self.values.dtype)
+        table[owner, index - self.start[owner]] = self.values[index]
+        return table

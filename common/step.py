@@ -1,0 +1,62 @@
+"""The training step: a pure function of state, batch and key."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array
+
+from common.config import TrainConfig
+from common.model import Trainer
+from common.shards import ALONE, Shard
+
+
+class TrainState(NamedTuple):
+    step: Array
+    params: Any
+    optimiser: Any
+    average: Any
+    """The moving average of `params`, which is what gets evaluated."""
+    memory: Any
+
+
+def make_optimiser(config: TrainConfig) -> optax.GradientTransformation:
+    """AdamW. Biases and scales, the parameters with a single axis or a name that says so, do not decay."""
+
+    def decays(path: tuple[Any, ...], x: Array) -> bool:
+        return x.ndim > 1 and path[-1].key not in ("bias", "scale")
+
+    return optax.adamw(
+        config.learning_rate, weight_decay=config.weight_decay, mask=lambda tree: jax.tree.map_with_path(decays, tree)
+    )
+
+
+def init_state(trainer: Trainer, config: TrainConfig, key: Array) -> TrainState:
+    params, memory = trainer.init(key)
+    optimiser, average = jax.jit(lambda p: (make_optimiser(config).init(p), jax.tree.map(jnp.copy, p)))(params)
+    return TrainState(jnp.zeros((), jnp.int32), params, optimiser, average, memory)
+
+
+def train_step(
+    trainer: Trainer,
+    config: TrainConfig,
+    state: TrainState,
+    constants: Any,
+    batch: Any,
+    key: Array,
+    shard: Shard = ALONE,
+) -> tuple[TrainState, dict[str, Array]]:
+    """The next state and the batch's loss terms. Bind `trainer` and `config`, then `jit` or `pmap` the rest."""
+
+    def total(params: Any) -> tuple[Array, dict[str, Array]]:
+        terms = trainer.loss(params, state.memory, constants, batch, key, shard)
+        return jnp.asarray(sum(terms.values())), terms
+
+    gradients, terms = shard.sum(jax.grad(total, has_aux=True)(state.params))
+    updates, optimiser = make_optimiser(config).update(gradients, state.optimiser, state.params)
+    params = optax.apply_updates(state.params, updates)
+    # Early on the average spans only the last fifth of the steps, so that short runs are not held back by their start.
+    decay = jnp.minimum(config.averaging, state.step / (state.step + 5))
+    average = optax.incremental_update(params, state.average, 1 - decay)
+    return TrainState(state.step + 1, params, optimiser, average, state.memory), terms
