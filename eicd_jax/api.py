@@ -1,0 +1,75 @@
+"""Next-item recommendation from Python."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+
+from common import fitting
+from common.devices import Devices
+from common.errors import InputError
+from common.kmeans import nearest
+from common.queries import Queries
+from common.reading.sources import Source
+from common.recommender import Ids, Recommender
+from eicd_jax.config import EICDConfig
+from eicd_jax.scoring import user_points
+from eicd_jax.task import NextItem
+
+TYPICAL = 3
+
+
+class NextItemRecommender(Recommender):
+    task = NextItem()
+
+    def _intent_of(self, queries: Queries) -> np.ndarray:
+        config, tables = self.fitted.settings.network, self.ranker.tables
+        if not isinstance(config, EICDConfig) or config.intent_weight == 0:
+            raise InputError("This model has no intents; train eicd with an intent_weight above 0.")
+        if len(queries) == 0:
+            return np.zeros(0, int)
+        points = user_points(config, tables, queries, Devices.single())
+        blocks = np.array_split(points, len(points) // 2**16 + 1)
+        return np.where(
+            queries.blank(), -1, np.concatenate([nearest(tables["centroids"], jnp.asarray(block)) for block in blocks])
+        )
+
+    @cached_property
+    def _typical_categories(self) -> dict[int, list[str]]:
+        """The categories that each intent's users buy most."""
+        queries, catalogue = self.queries()[0], self.fitted.catalogue
+        user, index = queries.visible.flat()
+        category = catalogue.category[queries.visible.values[index]]
+        bought = pd.DataFrame({"intent": self._intent_of(queries)[user], "category": category})[category >= 0]
+        top = bought.value_counts().groupby("intent").head(TYPICAL).reset_index()
+        return {intent: catalogue.labels[rows["category"]].tolist() for intent, rows in top.groupby("intent")}
+
+    def intents(self, requests: Source | None = None, *, users: Ids | None = None) -> pd.DataFrame:
+        """Each user's intent and its typical categories, as `user, intent, categories`. No history gives intent -1."""
+        queries, labels = self.queries(requests, users)
+        intent = self._intent_of(queries)
+        categories = [list(self._typical_categories.get(number, [])) for number in intent]
+        return pd.DataFrame(labels | {"intent": intent, "categories": categories})
+
+
+def fit(
+    events: Source,
+    items: Source | None = None,
+    *,
+    model: str = "eicd",
+    item_vectors: Source | None = None,
+    out: str | Path | None = None,
+    **settings: Any,
+) -> NextItemRecommender:
+    """Train a next-item model on a frame, a file or a named set of `user, item, timestamp` events.
+
+    `settings` are the flags of `denoiserec run`, such as `seed=0`, `preset="paper"` or `test=False`. With `out`, the
+    run's checkpoints, metrics and model are kept in that folder.
+    """
+    return fitting.fit(NextItemRecommender, events, items, item_vectors, out, settings | {"model": model})
+
+
+load = NextItemRecommender.load

@@ -1,0 +1,44 @@
+"""Crop, mask and reorder, on the device and with fixed shapes."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+from common.keys import Noise
+from eicd_jax.packing import Layout
+
+CROP, MASK, REORDER = range(3)
+
+
+class View(NamedTuple):
+    """A changed copy of every row, as the slot that each slot takes its event from."""
+
+    source: Int[Array, " slots"]
+    masked: Bool[Array, " slots"]
+    lengths: Int[Array, " rows"]
+
+
+def augment(layout: Layout, lengths: Int[Array, " rows"], noise: Noise, shares: tuple[float, float, float]) -> View:
+    """Give each row one of the three operators, at random. `noise` has a stream for each row.
+
+    Crop keeps a run of the row, mask hides events anywhere in it, and reorder shuffles a run; `shares` are their sizes.
+    """
+    row, place, slots = layout.row, layout.place, jnp.arange(len(layout.row))
+    operator = (noise.uniform("operator") * 3).astype(int)
+    size = jnp.round(jnp.asarray(shares)[operator] * lengths).astype(int)
+    size = jnp.where(operator == CROP, jnp.clip(size, 1, lengths), size)
+    begin = (noise.uniform("begin") * (lengths - size + 1)).astype(int)
+    # One sort serves two operators: masking shuffles the whole row, and hides what came from its first places.
+    low = jnp.where(operator == MASK, 0, begin)[row]
+    high = jnp.where(operator == MASK, lengths, begin + size)[row]
+    inside = (place >= low) & (place < high)
+    draws = Noise(noise.streams[row]).fold(place).uniform("order")
+    shuffled = jax.lax.sort((layout.first[row] + jnp.where(inside, low, place), draws, slots), num_keys=2)[2]
+    cropped = jnp.minimum(slots + begin[row], len(slots) - 1)
+    return View(
+        source=jnp.select([operator[row] == CROP, operator[row] == REORDER], [cropped, shuffled], slots),
+        masked=(operator[row] == MASK) & (shuffled - layout.first[row] < size[row]),
+        lengths=jnp.where(operator == CROP, size, lengths),
+    )

@@ -1,0 +1,56 @@
+"""The dual-scale learnable filter (Eq. 3–7), in its circular and its causal form."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Complex, Float
+
+TOEPLITZ_WIDTH = 64
+"""Up to this width a small matrix product is faster than three transforms."""
+
+
+def dual_scale_filter(low: Float[Array, "2 l d"], high: Float[Array, "2 h d"]) -> Complex[Array, "l+h d"]:
+    """Eq. 4–6: one response from W_l, up to the median frequency, and W_h, above it. Each is (real, imaginary)."""
+    return jax.lax.complex(*jnp.concatenate([low, high], axis=1))
+
+
+def circular_filter(x: Float[Array, "rows width d"], response: Complex[Array, "f d"], n: int) -> Array:
+    """Eq. 3 and 7 on rows filled up with zeros to length n. Every output depends on later inputs too."""
+    return jnp.fft.irfft(jnp.fft.rfft(x, n, axis=1) * response, n, axis=1)[:, : x.shape[1]]
+
+
+def causal_filter(x: Float[Array, "rows width d"], kernel: Float[Array, "n d"]) -> Array:
+    """y_t = Σ_{s ≤ t} kernel_{t-s} x_s. At twice the width, nothing wraps around."""
+    n = 2 * x.shape[1]
+    return circular_filter(x, jnp.fft.rfft(kernel[: x.shape[1]], n, axis=0), n)
+
+
+def toeplitz_matrix(kernel: Float[Array, "n d"], width: int, causal: bool) -> Float[Array, "d width width"]:
+    """Either form as a matrix for each channel. Its top left corners serve narrower rows."""
+    lag = np.subtract.outer(np.arange(width), np.arange(width))
+    taps = np.unique(lag[(lag >= 0) | (not causal)] % len(kernel))
+    # A product with a table of ones, since a gather's gradient is a slow scatter.
+    chosen = (lag % len(kernel) == taps[:, None, None]) & ((lag >= 0) | (not causal))
+    return jnp.einsum("ld,lts->dts", kernel[taps], chosen.astype(np.float32))
+
+
+def toeplitz_filter(x: Float[Array, "rows width d"], matrix: Float[Array, "d w w"]) -> Array:
+    # The barriers keep XLA from fusing arithmetic into the transposes, which would then run unvectorised.
+    alone = jax.lax.optimization_barrier
+    channels_first = alone(alone(x).T)
+    return alone(alone(matrix[:, : x.shape[1], : x.shape[1]] @ channels_first).T)
+
+
+def make_filter(response: Complex[Array, "f d"], n: int, widest: int, causal: bool) -> Callable[[Array], Array]:
+    """A function that filters rows of up to `widest` events, by the faster route for their width."""
+    kernel = jnp.fft.irfft(response, n, axis=0)
+    matrix = toeplitz_matrix(kernel, min(widest, TOEPLITZ_WIDTH), causal)
+
+    def apply(x: Float[Array, "rows width d"]) -> Array:
+        if x.shape[1] <= TOEPLITZ_WIDTH:
+            return toeplitz_filter(x, matrix)
+        return causal_filter(x, kernel) if causal else circular_filter(x, response, n)
+
+    return apply

@@ -1,0 +1,57 @@
+"""Rows of several widths laid end to end, so that short histories cost little and one shape is compiled."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Buckets as (rows, width). A row's events fill its slots from the left."""
+
+    buckets: tuple[tuple[int, int], ...]
+
+    @cached_property
+    def widths(self) -> np.ndarray:
+        return np.repeat([width for _, width in self.buckets], [rows for rows, _ in self.buckets])
+
+    @cached_property
+    def first(self) -> np.ndarray:
+        """Each row's first slot."""
+        return np.cumsum(self.widths) - self.widths
+
+    @cached_property
+    def row(self) -> np.ndarray:
+        """Each slot's row."""
+        return np.repeat(np.arange(len(self.widths)), self.widths)
+
+    @cached_property
+    def place(self) -> np.ndarray:
+        """Each slot's place in its row."""
+        return np.arange(len(self.row)) - self.first[self.row]
+
+    def filled(self, lengths: Int[Array, "... rows"]) -> Bool[Array, "... slots"]:
+        return lengths[..., self.row] > self.place
+
+    def last(self, lengths: Int[Array, " rows"]) -> Int[Array, " rows"]:
+        """The slot of each row's latest event."""
+        return self.first + jnp.maximum(lengths - 1, 0)
+
+    def by_bucket(self, function: Callable[[Array], Array], x: Float[Array, "views slots d"]) -> Array:
+        """Apply `function` to each bucket, as [views × rows, width, d]."""
+        parts = jnp.split(x, np.cumsum([rows * width for rows, width in self.buckets])[:-1], axis=1)
+        results = [
+            function(part.reshape(-1, width, x.shape[-1])).reshape(part.shape)
+            for part, (_, width) in zip(parts, self.buckets, strict=True)
+        ]
+        return jnp.concatenate(results, axis=1)
+
+    def mean(self, x: Float[Array, "slots d"], lengths: Int[Array, " rows"]) -> Float[Array, "rows d"]:
+        """Each row's mean over its events."""
+        sums = jax.ops.segment_sum(jnp.where(self.filled(lengths)[:, None], x, 0), self.row, len(self.widths))
+        return sums / jnp.maximum(lengths, 1)[:, None]

@@ -1,0 +1,56 @@
+"""Cutting histories into training rows, and dealing those into batches of one shape."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from common.sampling import deal
+from common.spans import Spans
+
+WIDTHS = (2, 3, 5, 8, 14, 26)
+"""Bucket widths below the longest row. More buckets waste fewer slots, and take longer to compile."""
+MIN_STEPS = 24
+
+
+def cut_windows(histories: Spans, max_length: int, prefixes: bool) -> Spans:
+    """The inputs of each training row. The event that follows a row is its last target.
+
+    Every event but a user's first is a target once: of its own prefix, or within a run of up to `max_length`, counted
+    back from the user's latest event.
+    """
+    stride = 1 if prefixes else max_length
+    count = -(-np.maximum(histories.lengths - 1, 0) // stride)
+    user, number = Spans(histories.values, np.zeros_like(count), count).flat()
+    stop = histories.stop[user] - 1 - number * stride
+    return Spans(histories.values, np.maximum(stop - max_length, histories.start[user]), stop)
+
+
+@dataclass(frozen=True)
+class Dealer:
+    """Gives each step the same share of each length bucket."""
+
+    widths: tuple[int, ...]
+    members: tuple[np.ndarray, ...]
+    steps: int
+
+    @staticmethod
+    def of(lengths: np.ndarray, n_items: int, batch_size: int | None) -> "Dealer":
+        """Without a `batch_size`, a step has about 1,500 events.
+
+        Small data gets fewer, so that it has steps enough to learn. A large catalogue gets more, since each step
+        updates its whole table.
+        """
+        if batch_size is None:
+            steps = max(
+                int(lengths.sum() // np.clip(n_items // 16, 1500, 16_384)), min(MIN_STEPS, len(lengths) // 8), 1
+            )
+        else:
+            steps = -(-len(lengths) // batch_size)
+        edges = np.array([*(width for width in WIDTHS if width < lengths.max()), lengths.max()])
+        bucket = np.searchsorted(edges, lengths)
+        used = np.unique(bucket)
+        return Dealer(tuple(edges[used].tolist()), tuple(np.flatnonzero(bucket == b) for b in used), steps)
+
+    def batches(self, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
+        """For each bucket, [steps, rows] row numbers, with -1 for padding."""
+        return tuple(deal(rng, members, self.steps) for members in self.members)
