@@ -1,0 +1,32 @@
+"""Within-basket recommendation from Python."""
+
+from pathlib import Path
+from typing import Any
+
+from bncl_jax.task import WithinBasket
+from common import fitting
+from common.reading.sources import Source
+from common.recommender import Recommender
+
+
+class BasketRecommender(Recommender):
+    task = WithinBasket()
+
+
+def fit(
+    events: Source,
+    items: Source | None = None,
+    *,
+    model: str = "bncl",
+    item_vectors: Source | None = None,
+    out: str | Path | None = None,
+    **settings: Any,
+) -> BasketRecommender:
+    """Train a within-basket model on a frame, a file or a named set of `user, basket, item` purchases.
+
+    `settings` and `out` are as in `eicd_jax.fit`.
+    """
+    return fitting.fit(BasketRecommender, events, items, item_vectors, out, settings | {"model": model})
+
+
+load = BasketRecommender.load

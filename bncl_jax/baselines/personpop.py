@@ -1,0 +1,21 @@
+"""PersonPop: the items in most of the user's other baskets, with ties broken by popularity."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from bncl_jax.queries import BasketQueries
+from common.model import Model, Tables
+from common.queries import TrainingData
+
+
+class PersonPop(Model):
+    def prepare(self, data: TrainingData, batch_size: int | None) -> Tables:
+        counts, level = np.unique(data.popularity, return_inverse=True)
+        return {"tie_break": (level / len(counts)).astype(np.float32)}
+
+    def scores(self, tables: Tables, queries: BasketQueries) -> Float[Array, "queries items"]:
+        scores = np.tile(np.asarray(tables["tie_break"]), (len(queries), 1))
+        query, item, _ = queries.other_purchases()
+        np.add.at(scores, (query, item), 1)
+        return jnp.asarray(scores)

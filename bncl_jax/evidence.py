@@ -1,0 +1,63 @@
+"""Count evidence for a basket: what goes with its items and with its user's, and what is selling at the time."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from bncl_jax.queries import BasketQueries
+from common.config import EvidenceConfig
+from common.evidence.features import Evidence
+from common.evidence.pairs import Bag, count_pairs
+from common.queries import TrainingData
+from common.spans import Spans
+
+MAX_BASKET = 300
+"""A larger basket says little about any pair in it, and is not counted."""
+PERIODS = 128
+TREND_CELLS = 2**23
+TREND_DECAYS = (0.0, 0.7, 0.93)
+"""An item's sales in a period count as decay ** age in later periods, and not at all in earlier ones."""
+
+
+def _trends(data: TrainingData) -> dict[str, np.ndarray]:
+    """The bounds of periods with about equally many purchases, and [periods, items, decays] decayed sales."""
+    time = data.events.time
+    if time is None:
+        return {}
+    periods = int(np.clip(TREND_CELLS // data.n_items, 2, PERIODS))
+    bounds = np.unique(np.quantile(time, np.arange(periods) / periods, method="lower"))[1:]
+    cell = np.searchsorted(bounds, time, side="right") * data.n_items + data.events.item
+    sales = np.bincount(cell, minlength=(len(bounds) + 1) * data.n_items).reshape(-1, data.n_items).astype(np.float32)
+    trends = np.empty((*sales.shape, len(TREND_DECAYS)), np.float16)
+    for number, decay in enumerate(TREND_DECAYS):
+        decayed = lfilter([1], [1, -decay], sales, axis=0)
+        # Scaled to the total of an average period, so that early and short periods compare with the rest.
+        trends[..., number] = np.minimum(
+            decayed * (len(time) / periods / (1 - decay)) / decayed.sum(1, keepdims=True), 6e4
+        )
+    return {"period_bounds": bounds, "trends": trends}
+
+
+class BasketEvidence(Evidence):
+    @staticmethod
+    def task_counts(config: EvidenceConfig, data: TrainingData) -> dict[str, np.ndarray]:
+        events = data.events
+        assert events.basket is not None
+        own = Spans.grouped(events.item, events.basket, events.basket)
+        size = own.lengths
+        partners = Spans(events.item, own.start, np.where(size > MAX_BASKET, own.start, own.stop))
+        pairs = count_pairs(partners, lambda event, _: [1 / size[event]], data.popularity, config.neighbours)
+        return pairs._asdict() | _trends(data) | {"ordered": np.asarray(events.ordered)}
+
+    def bags(self, queries: BasketQueries) -> list[Bag]:
+        query, index = queries.visible.flat()
+        basket = Bag(query, queries.visible.values[index], np.ones((1, len(query)), np.float32))
+        query, item, gap = queries.other_purchases()
+        weights = [np.ones(len(gap)), 0.6 ** np.abs(gap)] if self.counts["ordered"] else [np.ones(len(gap))]
+        return [basket, Bag(query, item, np.array(weights, np.float32))]
+
+    def task_features(self, queries: BasketQueries, items: np.ndarray) -> list[np.ndarray]:
+        if "trends" not in self.counts:
+            return []
+        # A basket without a time, NaN, sorts into the latest period.
+        period = np.searchsorted(self.counts["period_bounds"], queries.time, side="right")
+        return [self.counts["trends"][period[:, None], items].astype(np.float32)]
