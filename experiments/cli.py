@@ -1,0 +1,66 @@
+"""The `denoiserec` script, and what all commands share: messages in place of tracebacks, and the compilation cache."""
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from importlib import import_module
+from pathlib import Path
+from types import FrameType
+from typing import NoReturn
+
+import platformdirs
+
+from common.errors import InputError, StorageError, TrainingError
+
+COMMANDS = {
+    "run": "train a model and score it",
+    "recommend": "write recommendations from a saved run or model",
+    "repeat": "run a saved run again, and say whether the result is identical",
+    "benchmark": "measure speed and memory",
+}
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt(number)
+
+
+def _leave(message: object, status: int) -> NoReturn:
+    print(message, file=sys.stderr)
+    sys.exit(status)
+
+
+def launch(command: Callable[[Sequence[str]], None], arguments: Sequence[str] | None = None) -> None:
+    """Run a command. The exit status is 2 for bad input, 1 if a run had to stop, and 128 + a signal's number."""
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(platformdirs.user_cache_dir("denoiserec"), "compiled")))
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # an id that the terminal cannot show must not end a run
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        command(sys.argv[1:] if arguments is None else arguments)
+    except InputError as error:
+        _leave(f"error: {error}", 2)
+    except (TrainingError, StorageError) as error:
+        _leave(f"error: {error}", 1)
+    except KeyboardInterrupt as stop:
+        _leave(
+            "Stopped. To go on with a run, give its command again with --resume.",
+            128 + (stop.args or (signal.SIGINT,))[0],
+        )
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        sys.exit(1)
+
+
+def main() -> None:
+    name = sys.argv[1] if len(sys.argv) > 1 else ""
+    if name in COMMANDS:
+        sys.argv[0] = f"denoiserec {name}"
+        launch(import_module(f"experiments.{name}").main, sys.argv[2:])
+        return
+    usage = "usage: denoiserec COMMAND [--help]\n\n" + "\n".join(f"  {n:10} {job}" for n, job in COMMANDS.items())
+    if name not in ("-h", "--help"):
+        _leave(usage, 2)
+    print(usage)

@@ -1,0 +1,67 @@
+"""Showing a run's figures, and summing up several seeds."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from common.display import Display
+from common.recommender import Recommender
+from common.storage import write_json
+
+PARTS = ("validation", "test")
+
+
+def show_metrics(display: Display, model: Recommender) -> None:
+    metrics, name = model.metrics, model.fitted.settings.model
+    part = "test" if "test" in metrics else "validation"
+    columns = {name: metrics}
+    if "without_evidence" in metrics:
+        columns = {f"{name} + counts": metrics, f"{name} alone": metrics["without_evidence"]}
+    columns = columns | {floor: figures for floor, figures in metrics["floors"].items() if floor not in columns}
+    rows = [[metric, *(figures[part][metric] for figures in columns.values())] for metric in metrics[part]]
+    epoch = f", at epoch {metrics['best_epoch']} of {metrics['epochs']}" if metrics["epochs"] else ""
+    display.table(f"{part.capitalize()} part{epoch}", ["", *columns], rows)
+
+
+def show_shopper(display: Display, model: Recommender, k: int = 5) -> None:
+    """The first stored user's latest items, and their list."""
+    fitted = model.fitted
+    user = fitted.log.events.user_ids[0]
+    titles = fitted.item_ids if fitted.catalogue.titles is None else fitted.catalogue.titles
+    visible = model.queries(users=[user])[0].visible.last(12)
+    heading = "latest basket" if model.task.name == "basket" else "history"
+    display.say(f"{user}'s {heading}: " + ", ".join(titles[visible.values[visible.flat()[1]]]))
+    lists = model.recommend(users=[user], k=k)
+    names = titles[fitted.log.find_items(lists["item"].to_numpy(object))]
+    display.table(f"Recommended for {user}", ["rank", "item"], zip(lists["rank"], names, strict=True))
+
+
+def summarise(runs: dict[int, dict[str, Any]]) -> dict[str, Any]:
+    """Each metric's mean and sample standard deviation over the seeds, laid out as in `metrics.json`."""
+
+    def spread(figures: list[dict[str, Any]]) -> dict[str, Any]:
+        return {
+            part: {name: _mean_and_spread([run[part][name] for run in figures]) for name in figures[0][part]}
+            for part in PARTS
+            if part in figures[0]
+        }
+
+    alone = [run["without_evidence"] for run in runs.values() if "without_evidence" in run]
+    return {"seeds": list(runs)} | spread(list(runs.values())) | ({"without_evidence": spread(alone)} if alone else {})
+
+
+def _mean_and_spread(values: list[float]) -> dict[str, float | None]:
+    return {"mean": float(np.mean(values)), "std": float(np.std(values, ddof=1)) if len(values) > 1 else None}
+
+
+def show_summary(display: Display, summary: dict[str, Any], file: Path | None) -> None:
+    part = "test" if "test" in summary else "validation"
+    rows = [
+        [name, found["mean"], "-" if found["std"] is None else found["std"]] for name, found in summary[part].items()
+    ]
+    display.table(
+        f"{part.capitalize()} part, over {len(summary['seeds'])} seeds", ["", "mean", "standard deviation"], rows
+    )
+    if file is not None:
+        write_json(file, summary)

@@ -1,0 +1,35 @@
+"""Which package serves which task."""
+
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import bncl_jax.models
+import eicd_jax.models
+from common.errors import InputError
+from common.reading.config import NAMED_TASKS, Task
+
+TABLES = {"next-item": eicd_jax.models.MODELS, "basket": bncl_jax.models.MODELS}
+PACKAGES = {"next-item": "eicd_jax", "basket": "bncl_jax"}
+MODEL_NAMES = ", ".join(dict.fromkeys(name for table in TABLES.values() for name in table))
+
+
+def package(task: str) -> ModuleType:
+    return import_module(PACKAGES[task])
+
+
+def choose(model: str | None, task: Task | None, data: str) -> tuple[str, str]:
+    """The model and the task, where either may be left to the other or to the data."""
+    serving = [name for name, table in TABLES.items() if model is None or model in table]
+    if not serving:
+        raise InputError(f"There is no model {model!r}; choose one of {MODEL_NAMES}.")
+    chosen = task or (serving[0] if len(serving) == 1 else NAMED_TASKS.get(data) or "next-item")
+    return model or next(iter(TABLES[chosen])), chosen
+
+
+def load(folder: Path) -> Any:
+    """A saved model of either task."""
+    from common.saving import describe, locate
+
+    return package(describe(locate(folder), ("model.json",))["task"]).load(folder)
