@@ -36,7 +36,7 @@ def lightgcn(
         sent = None if item is None else item_scale * item
         item = None if user is None else item_scale * neighbour_sums(graph, user_scale * user, to_items=True)
         user = None if sent is None else user_scale * neighbour_sums(graph, sent, to_items=False)
-        if sent is not None:
+        if sent is not None and user is not None:
             user_sum, lent = user_sum + user, lent + sent
         if item is not None:
             item_sum = item_sum + item

@@ -7,7 +7,7 @@ from jaxtyping import Array, Float, Int
 
 
 class ItemEmbedding(nn.Module):
-    """An item's own vector plus the sum of its attributes' vectors, over the root of their number."""
+    """An item's own vector plus those of its attributes."""
 
     n_items: int
     n_labels: int
@@ -21,8 +21,7 @@ class ItemEmbedding(nn.Module):
             return own
         table = self.param("labels", self.initializer, (self.n_labels, self.dimensions))
         labels = attributes[items]
-        weights = (labels >= 0) / jnp.sqrt(jnp.maximum(jnp.sum(labels >= 0, axis=-1, keepdims=True), 1))
-        return own + sum(table[labels[..., slot]] * weights[..., slot, None] for slot in range(labels.shape[-1]))
+        return own + sum(table[label] * (label >= 0)[..., None] for label in jnp.unstack(labels, axis=-1))
 
 
 def start_from(table: Float[Array, "items d"], vectors: np.ndarray | None) -> Float[Array, "items d"]:

@@ -28,17 +28,17 @@ class EICDConfig(ModelConfig):
     """A softmax over cosines with shared negatives, or Eq. 15: inner products and one negative."""
     negatives: Count = 1024
     """Shared negatives in each step of the softmax."""
-    temperature: Positive = 0.1
+    temperature: Positive = 0.07
     """Divides the softmax's cosines."""
-    lookahead: Share = 0.0
+    lookahead: Share = 0.4
     """The softmax's weight on the event after the next, and its square on the one after that."""
     category_weight: Weight = 0.3
     """The weight of the category loss."""
     intents: Count = 256
     """The number Z of K-means clusters."""
-    intent_weight: Weight = 0.1
+    intent_weight: Weight = 0.02
     """λ₁, the weight of the intent loss."""
-    sequence_weight: Weight = 0.1
+    sequence_weight: Weight = 0.02
     """λ₂, the weight of the sequence loss."""
     contrast: Literal["cosine", "inner"] = "cosine"
     """The similarity in both contrastive losses."""
@@ -61,6 +61,8 @@ class EICDConfig(ModelConfig):
             "attributes": False,
             "loss": "bce",
             "category_weight": 1.0,
+            "intent_weight": 0.1,
+            "sequence_weight": 0.1,
             "contrast": "inner",
             "contrast_temperature": 1.0,
             "clean_view": False,

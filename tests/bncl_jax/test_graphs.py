@@ -1,0 +1,111 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.special import logsumexp
+
+from bncl_jax import graphs as graphs_module
+from bncl_jax.contrastive import Nodes, cross_behaviour_loss, node_contrast, within_behaviour_loss
+from bncl_jax.dropping import Graphs, drop_edges, drop_probability, edge_importance
+from bncl_jax.graphs import Graph, pass_messages, sparse_product
+from bncl_jax.network import Views
+from bncl_jax.objective import hide
+from bncl_jax.propagation import UserView, fism, hypergraph_convolution, lightgcn, pool_baskets
+
+# User 0 bought item 1 twice, and item 4 has no edge.
+ITEM, USER, BASKET = np.array([[0, 1, 1, 2, 0, 1, 3], [0, 0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 2, 2, 2]])
+GRAPHS = Graphs(Graph.of(ITEM, USER, 5, 2), Graph.of(ITEM, BASKET, 5, 3))
+RNG = np.random.default_rng(0)
+ITEMS, USERS = RNG.normal(size=(5, 3)).astype(np.float32), RNG.normal(size=(2, 3)).astype(np.float32)
+BOUGHT = np.array([[1, 2, 1, 0, 0], [1, 1, 0, 1, 0]])
+H = np.array([[1, 1, 0, 0, 0], [0, 1, 1, 0, 0], [1, 1, 0, 1, 0]]).T
+
+
+def mean_of_layers(matrix, x, layers):
+    return sum(np.linalg.matrix_power(matrix, layer) @ x for layer in range(layers + 1)) / (layers + 1)
+
+
+def root(degrees):
+    return np.diag([degree**-0.5 if degree else 0 for degree in degrees])
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def either_operator(request, monkeypatch):
+    monkeypatch.setattr(graphs_module.jax, "default_backend", lambda: request.param)
+
+
+@pytest.mark.usefixtures("either_operator")
+@pytest.mark.parametrize(("users", "layers"), [(USERS, 0), (USERS, 3), (None, 3)])
+def test_lightgcn_equals_the_dense_formula(users, layers):
+    a = np.block([[np.zeros((2, 2)), BOUGHT], [BOUGHT.T, np.zeros((5, 5))]])
+    first = np.vstack([0 * USERS if users is None else users, ITEMS])
+    view = jax.jit(lambda *tables: lightgcn(GRAPHS.users, *tables, layers))(users, ITEMS)
+    expected = mean_of_layers(root(a.sum(1)) @ a @ root(a.sum(1)), first, layers)
+    np.testing.assert_allclose(np.vstack([view.users, view.items]), expected, atol=1e-6)
+    np.testing.assert_allclose(view.own + root(BOUGHT.sum(1)) @ BOUGHT @ view.lent, view.users, atol=1e-6)
+
+
+@pytest.mark.usefixtures("either_operator")
+def test_the_hypergraph_equals_the_dense_formula():
+    matrix = root(H.sum(1)) @ H @ np.diag(1 / H.sum(0)) @ H.T @ root(H.sum(1))
+    np.testing.assert_allclose(
+        hypergraph_convolution(GRAPHS.baskets, ITEMS, 2), mean_of_layers(matrix, ITEMS, 2), atol=1e-6
+    )
+    np.testing.assert_allclose(pool_baskets(GRAPHS.baskets, ITEMS)[2], ITEMS[[0, 1, 3]].mean(0), atol=1e-6)
+
+
+def test_fism_pools_a_second_table():
+    np.testing.assert_allclose(fism(GRAPHS.users, ITEMS, -ITEMS).users[1], ITEMS[[0, 1, 3]].sum(0) / 3**0.5, atol=1e-6)
+
+
+@pytest.mark.parametrize(("x", "to_items"), [(ITEMS, False), (USERS, True)])
+def test_the_sparse_product_agrees_with_jraph_in_values_and_gradients(x, to_items):
+    graph = GRAPHS.users.keeping(jnp.array([1, 0, 1, 1, 1, 0.5, 1]))
+    results = [jax.vjp(lambda x, f=f: f(graph, x, to_items), x) for f in (sparse_product, pass_messages)]
+    np.testing.assert_allclose(results[0][0], results[1][0], atol=1e-6)
+    np.testing.assert_allclose(*(back(results[0][0] ** 2)[0] for _, back in results), atol=1e-5)
+
+
+def test_nodes_left_without_edges_give_no_nan():
+    def total(items):
+        graphs = hide(GRAPHS, jnp.array([[4, 5, 6, -1]]))
+        users = lightgcn(graphs.users, None, items, 2).users
+        baskets = pool_baskets(graphs.baskets, hypergraph_convolution(graphs.baskets, items, 2))
+        return node_contrast(users, baskets[1:], jnp.arange(2), 0.1)
+
+    assert all(np.isfinite(x).all() for x in jax.jit(jax.value_and_grad(total))(ITEMS))
+
+
+def test_hidden_targets_leave_both_graphs():
+    for graph in hide(GRAPHS, jnp.array([[1, -1], [3, 4]])):
+        assert graph.weights.tolist() == [1, 0, 1, 0, 0, 1, 1]
+
+
+def test_drop_rates_match_the_importance_formula():
+    importance = edge_importance(GRAPHS)
+    np.testing.assert_allclose(np.exp(importance), [[8, 10, 10, 6, 7, 9, 5], [6, 8, 8, 4, 7, 9, 5]], rtol=1e-6)
+    chances = tuple(drop_probability(s, 0.6) for s in importance)
+    np.testing.assert_allclose(chances[0], 0.6 * np.log(10 / np.array([8, 10, 10, 6, 7, 9, 5])) / np.log(2), atol=1e-6)
+    kept = jax.vmap(lambda key: [g.weights for g in drop_edges(GRAPHS, chances, key)])(
+        jax.random.split(jax.random.key(0), 5000)
+    )
+    np.testing.assert_allclose(1 - np.mean(kept, axis=1), chances, atol=0.025)
+    np.testing.assert_allclose(drop_probability(jnp.ones(3), 0.6), [0.3] * 3)
+
+
+def plain_contrast(first, second, nodes):
+    first, second = (x / np.linalg.norm(x, axis=1, keepdims=True) for x in (first, second))
+    logits = first @ second.T / 0.5
+    return np.mean([logsumexp([logits[i, j] for j in nodes if j != i]) - logits[i, i] for i in nodes])
+
+
+def test_the_contrastive_losses_equal_numpy_and_no_node_is_its_own_negative():
+    original, augmented = RNG.normal(size=(2, 4, 5, 3)).astype(np.float32)
+    views = [Views(UserView(x[0], x[1], None, None), x[2], x[3]) for x in (original, augmented)]
+    users, baskets, items = [0, 0, 1], [0, 1, 2], [3, 1, 3]
+    nodes = Nodes(*(jnp.array([*ids, -1]) for ids in (users, baskets, items)))
+    assert cross_behaviour_loss(views[1], nodes, 0.5) == pytest.approx(
+        plain_contrast(augmented[1], augmented[2], items), rel=1e-4
+    )
+    expected = sum(map(plain_contrast, original, augmented, (users, items, items, baskets)))
+    assert within_behaviour_loss(*views, nodes, 0.5) == pytest.approx(expected, rel=1e-4)
