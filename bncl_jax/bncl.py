@@ -16,7 +16,7 @@ from bncl_jax.objective import Batch, Corpus, bncl_loss
 from bncl_jax.queries import BasketQueries
 from bncl_jax.scoring import entries_of, score_items
 from common.embedding import start_from
-from common.keys import generator
+from common.keys import Chance, generator
 from common.model import Model, Tables, Trainer
 from common.negatives import Sampler
 from common.queries import TrainingData
@@ -89,9 +89,9 @@ class BNCLTrainer(Trainer):
         return Batch._make([baskets, targets[baskets], unbought[baskets]])
 
     def loss(
-        self, params: Any, memory: Any, constants: Corpus, batch: Batch, key: Array, shard: Shard = ALONE
+        self, params: Any, memory: Any, constants: Corpus, batch: Batch, chance: Chance, shard: Shard = ALONE
     ) -> dict[str, Array]:
-        return bncl_loss(self.network.bind(params), constants, batch, key, shard)
+        return bncl_loss(self.network.bind(params), constants, batch, chance, shard)
 
     def export(self, params: Any, memory: Any) -> Tables:
         return _tables(self.network, params, self.constants)

@@ -49,7 +49,7 @@ class BNCLConfig(ModelConfig):
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tuned": {
-            "learning_rate": 2e-2,
+            "learning_rate": 5e-2,
             "averaging": 0.9,
             "evidence": True,
             "candidates": 256,

@@ -52,12 +52,22 @@ class BasketEvidence(Evidence):
         query, index = queries.visible.flat()
         basket = Bag(query, queries.visible.values[index], np.ones((1, len(query)), np.float32))
         query, item, gap = queries.other_purchases()
-        weights = [np.ones(len(gap)), 0.6 ** np.abs(gap)] if self.counts["ordered"] else [np.ones(len(gap))]
-        return [basket, Bag(query, item, np.array(weights, np.float32))]
+        other = np.cumsum((np.diff(query, prepend=-1) != 0) | (np.diff(gap, prepend=0) != 0)) - 1
+        size = np.bincount(other)[other]
+        shared = np.bincount(other, queries.visible.holds(query, item))[other]
+        # Each purchase counts once, as a share of its basket, by its basket's likeness to this one, and by nearness.
+        weights = [
+            np.ones(len(gap)),
+            10 / size,
+            10 * shared / np.sqrt(size * np.maximum(queries.visible.lengths[query], 1)),
+        ]
+        weights += [0.6 ** np.abs(gap)] if self.counts["ordered"] else []
+        return [basket, Bag(query, item, np.array(weights, np.float32), through_pairs=1)]
 
     def task_features(self, queries: BasketQueries, items: np.ndarray) -> list[np.ndarray]:
         if "trends" not in self.counts:
             return []
+        trends = self.counts["trends"]
         # A basket without a time, NaN, sorts into the latest period.
         period = np.searchsorted(self.counts["period_bounds"], queries.time, side="right")
-        return [self.counts["trends"][period[:, None], items].astype(np.float32)]
+        return [trends.reshape(-1, len(TREND_DECAYS)).take(period[:, None] * trends.shape[1] + items, axis=0)]

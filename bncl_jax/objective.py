@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, Int
 from bncl_jax.contrastive import Nodes, cross_behaviour_loss, within_behaviour_loss
 from bncl_jax.dropping import Graphs, drop_edges
 from bncl_jax.network import Network, Views, repeat_bonus
-from common.keys import Noise, named
+from common.keys import Chance, Noise, named
 from common.losses import EXCLUDED, bpr, info_nce
 from common.negatives import Negatives, Sampler, draw_negatives
 from common.shards import ALONE, Shard
@@ -67,7 +67,7 @@ def hidden_target_loss(
     return info_nce(right, jnp.where(inside, EXCLUDED, wrong + negatives.correction)[:, None])
 
 
-def bncl_loss(net: Network, corpus: Corpus, batch: Batch, key: Array, shard: Shard = ALONE) -> dict[str, Array]:
+def bncl_loss(net: Network, corpus: Corpus, batch: Batch, chance: Chance, shard: Shard = ALONE) -> dict[str, Array]:
     """The main loss, λ‖Θ‖², α₁ L_cross and α₂ L_within. Every device propagates the whole graphs."""
     config, mine = net.config, Batch(*map(shard.take, batch))
     graphs = hide(corpus.graphs, batch.targets) if config.loss == "softmax" else corpus.graphs
@@ -75,9 +75,9 @@ def bncl_loss(net: Network, corpus: Corpus, batch: Batch, key: Array, shard: Sha
     views, edge_item = net(graphs, first), graphs.users.item
     user, item = corpus.basket_user[mine.baskets], edge_item[mine.targets[:, 0]]
     query = config.mix[0] * views.by_user.users[user] + config.mix[1] * views.baskets[mine.baskets]
-    query = Noise.of(named(key, "dropout"), mine.baskets).dropout("query", query, config.dropout)
+    query = Noise.of(named(chance.key, "dropout"), mine.baskets).dropout("query", query, config.dropout)
     if config.loss == "softmax":
-        negatives = draw_negatives(corpus.sampler, named(key, "negatives"), config.negatives)
+        negatives = draw_negatives(corpus.sampler, chance.phase, config.negatives)
         losses = hidden_target_loss(net, corpus, graphs, views, query, mine, negatives)
         terms = {"softmax": shard.share_of_mean(losses, mine.targets >= 0)}
     else:
@@ -89,7 +89,7 @@ def bncl_loss(net: Network, corpus: Corpus, batch: Batch, key: Array, shard: Sha
         terms["l2"] = config.l2 * shard.share_of_mean(jnp.asarray(squares), mine.baskets >= 0)
     cross = config.cross_weight > 0 and config.hypergraph
     if cross or config.within_weight > 0:
-        augmented = net(drop_edges(graphs, corpus.drop_probabilities, named(key, "augmentation")), first)
+        augmented = net(drop_edges(graphs, corpus.drop_probabilities, named(chance.key, "augmentation")), first)
         baskets, edges = batch.baskets[:CONTRASTED], batch.targets[:CONTRASTED, 0]
         nodes = Nodes(
             *(jnp.where(baskets >= 0, x, -1) for x in (corpus.basket_user[baskets], baskets, edge_item[edges]))

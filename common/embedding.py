@@ -5,6 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
+OWN_SHARE = 0.25
+"""Scales an item's own vector, which so learns more slowly than the attributes that many items share."""
+
 
 class ItemEmbedding(nn.Module):
     """An item's own vector plus those of its attributes."""
@@ -21,7 +24,7 @@ class ItemEmbedding(nn.Module):
             return own
         table = self.param("labels", self.initializer, (self.n_labels, self.dimensions))
         labels = attributes[items]
-        return own + sum(table[label] * (label >= 0)[..., None] for label in jnp.unstack(labels, axis=-1))
+        return OWN_SHARE * own + sum(table[label] * (label >= 0)[..., None] for label in jnp.unstack(labels, axis=-1))
 
 
 def start_from(table: Float[Array, "items d"], vectors: np.ndarray | None) -> Float[Array, "items d"]:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
 
 GOLDEN = np.uint32(0x9E3779B9)
+"""2³² over the golden ratio."""
 
 
 def _salt(name: str) -> np.uint32:
@@ -23,6 +24,14 @@ def named(key: Array, name: str) -> Array:
 def generator(key: Array) -> np.random.Generator:
     """A NumPy generator for host code, decided by `key` alone."""
     return np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+
+class Chance(NamedTuple):
+    """What one training step draws from."""
+
+    key: Array
+    phase: UInt32[Array, ""]
+    """Starts at random, and moves on by `GOLDEN` each step: any run of steps covers its range almost evenly."""
 
 
 def _mix(x: Array) -> Array:

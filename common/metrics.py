@@ -28,9 +28,7 @@ class Lists(NamedTuple):
 
 def is_target(items: np.ndarray, targets: Spans) -> np.ndarray:
     """For [queries, k] items, whether each is among its query's targets."""
-    owner, index = targets.flat()
-    keys = (np.arange(len(items))[:, None] << 32) + items
-    return np.isin(keys, (owner << 32) + targets.values[index]) & (items >= 0)
+    return targets.holds(np.arange(len(items))[:, None], items)
 
 
 def depth_for(targets: Spans, cutoff: int) -> int:

@@ -9,6 +9,7 @@ from jaxtyping import Array, Float
 
 from common.devices import Devices
 from common.errors import InputError
+from common.keys import Chance
 from common.queries import TrainingData
 from common.shards import ALONE, Shard
 
@@ -36,7 +37,7 @@ class Trainer(ABC):
 
     @abstractmethod
     def loss(
-        self, params: Any, memory: Any, constants: Any, batch: Any, key: Array, shard: Shard = ALONE
+        self, params: Any, memory: Any, constants: Any, batch: Any, chance: Chance, shard: Shard = ALONE
     ) -> dict[str, Array]:
         """This device's share of each weighted loss term. Pure."""
 

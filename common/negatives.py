@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
@@ -40,13 +39,17 @@ class Negatives(NamedTuple):
         return offsets.at[row, self.column(items)].set(EXCLUDED, mode="drop")
 
 
-def draw_negatives(sampler: Sampler, key: Array, count: int) -> Negatives:
-    """Systematic sampling: `count` evenly spaced points on the line. A catalogue of no more is taken whole."""
+def draw_negatives(sampler: Sampler, phase: UInt32[Array, ""], count: int) -> Negatives:
+    """Systematic sampling: `count` evenly spaced points on the line. A catalogue of no more is taken whole.
+
+    With an evenly moving `phase` a rare item takes its turn at regular intervals. Independent draws would leave some
+    items unchallenged for many steps, and then hit them several times.
+    """
     if len(sampler.ends) <= count:
         return Negatives(jnp.arange(len(sampler.ends)), jnp.zeros(len(sampler.ends)))
     spacing = LINE // count
-    points = jnp.arange(count) * spacing + jax.random.randint(key, (), 0, spacing)
-    items = jnp.searchsorted(sampler.ends, points.astype(jnp.uint32), side="right")
+    points = jnp.arange(count, dtype=jnp.uint32) * spacing + jnp.minimum(phase // (2 * count), spacing - 1)
+    items = jnp.searchsorted(sampler.ends, points, side="right")
     stretch = sampler.ends[items] - jnp.where(items > 0, sampler.ends[items - 1], 0)
     correction = -jnp.log(jnp.minimum(stretch.astype(jnp.float32) / spacing, 1))
     return Negatives(items, jnp.where(jnp.diff(items, prepend=-1) > 0, correction, EXCLUDED))

@@ -43,6 +43,12 @@ class Spans:
         owner = np.repeat(np.arange(len(self)), lengths)
         return owner, np.arange(len(owner)) + np.repeat(self.stop - np.cumsum(lengths), lengths)
 
+    def holds(self, row: np.ndarray, value: np.ndarray) -> np.ndarray:
+        """Whether list `row` holds `value`, which must not be negative to count. The two broadcast."""
+        owner, index = self.flat()
+        held, keys = np.sort(np.append((owner << 32) + self.values[index], 2**62)), (row << 32) + value
+        return (held[np.searchsorted(held, keys)] == keys) & (value >= 0)
+
     def padded(self, width: int) -> np.ndarray:
         """[lists, width], filled up on the right with -1. No list may be longer."""
         owner, index = self.flat()

@@ -8,12 +8,14 @@ import optax
 from jaxtyping import Array
 
 from common.config import TrainConfig
+from common.keys import GOLDEN, Chance, generator, named
 from common.model import Trainer
 from common.shards import ALONE, Shard
 
 
 class TrainState(NamedTuple):
     step: Array
+    phase: Array
     params: Any
     optimiser: Any
     average: Any
@@ -35,7 +37,8 @@ def make_optimiser(config: TrainConfig) -> optax.GradientTransformation:
 def init_state(trainer: Trainer, config: TrainConfig, key: Array) -> TrainState:
     params, memory = trainer.init(key)
     optimiser, average = jax.jit(lambda p: (make_optimiser(config).init(p), jax.tree.map(jnp.copy, p)))(params)
-    return TrainState(jnp.zeros((), jnp.int32), params, optimiser, average, memory)
+    phase = jnp.asarray(generator(named(key, "negatives")).integers(2**32, dtype="uint32"))
+    return TrainState(jnp.zeros((), jnp.int32), phase, params, optimiser, average, memory)
 
 
 def train_step(
@@ -50,7 +53,7 @@ def train_step(
     """The next state and the batch's loss terms. Bind `trainer` and `config`, then `jit` or `pmap` the rest."""
 
     def total(params: Any) -> tuple[Array, dict[str, Array]]:
-        terms = trainer.loss(params, state.memory, constants, batch, key, shard)
+        terms = trainer.loss(params, state.memory, constants, batch, Chance(key, state.phase), shard)
         return jnp.asarray(sum(terms.values())), terms
 
     gradients, terms = shard.sum(jax.grad(total, has_aux=True)(state.params))
@@ -59,4 +62,4 @@ def train_step(
     # Early on the average spans only the last fifth of the steps, so that short runs are not held back by their start.
     decay = jnp.minimum(config.averaging, state.step / (state.step + 5))
     average = optax.incremental_update(params, state.average, 1 - decay)
-    return TrainState(state.step + 1, params, optimiser, average, state.memory), terms
+    return TrainState(state.step + 1, state.phase + GOLDEN, params, optimiser, average, state.memory), terms

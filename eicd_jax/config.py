@@ -54,7 +54,7 @@ class EICDConfig(ModelConfig):
     """The share that is shuffled."""
 
     presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "tuned": {"learning_rate": 2e-3, "averaging": 0.995, "evidence": True},
+        "tuned": {"learning_rate": 3e-3, "weight_decay": 0.1, "averaging": 0.995, "evidence": True},
         "paper": {
             "mixer": "circular",
             "layers": 2,

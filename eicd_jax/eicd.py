@@ -10,7 +10,7 @@ from jaxtyping import Array, Float
 
 from common.devices import Devices
 from common.embedding import start_from
-from common.keys import generator, named
+from common.keys import Chance, generator, named
 from common.kmeans import kmeans
 from common.model import Model, Tables, Trainer
 from common.negatives import Sampler
@@ -89,7 +89,7 @@ class EICDTrainer(Trainer):
         """For each event, an item and a category that its user does not have."""
         if self.config.loss != "bce":
             return {}
-        rng, user, item = generator(named(key, "negatives")), self.data.events.user, self.data.events.item
+        rng, user, item = generator(named(key, "unowned")), self.data.events.user, self.data.events.item
         draws = [draw_unowned(rng, user, codes, codes.max() + 1, user) for codes in (item, self.category[item])]
         return {"unowned": np.stack(draws)}
 
@@ -109,10 +109,10 @@ class EICDTrainer(Trainer):
         return {"centroids": centroids} | self._unowned(key)
 
     def loss(
-        self, params: Any, memory: Any, constants: Corpus, batch: Any, key: Array, shard: Shard = ALONE
+        self, params: Any, memory: Any, constants: Corpus, batch: Any, chance: Chance, shard: Shard = ALONE
     ) -> dict[str, Array]:
         rows = lay_out(constants, self.dealer.widths, batch, shard)
-        return eicd_loss(self.embeddings, params, memory, constants, rows, self.data.mask_seen, key, shard)
+        return eicd_loss(self.embeddings, params, memory, constants, rows, self.data.mask_seen, chance, shard)
 
     def export(self, params: Any, memory: Any) -> Tables:
         tables = _item_tables(self.embeddings, params["embeddings"], self.constants.labels)

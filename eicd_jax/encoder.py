@@ -13,6 +13,9 @@ from eicd_jax.config import EICDConfig
 from eicd_jax.filters import dual_scale_filter, make_filter
 from eicd_jax.packing import Layout
 
+POSITION_SHARE = 0.05
+"""Every row updates the first few position vectors, which at full scale would soon drown the items'."""
+
 initializer = nn.initializers.normal(0.02)
 Slots = Float[Array, "views slots d"]
 
@@ -55,7 +58,7 @@ class Tower(nn.Module):
         positions = self.param("positions", initializer, (config.max_length, config.dimensions))
         # Counting back from the last event would tell a causal model how many events are still to come.
         place = layout.place - lengths[:, layout.row] * (config.mixer == "circular")
-        x = _dropout(noise, "input", nn.LayerNorm()(x + positions[place]), config.dropout)
+        x = _dropout(noise, "input", x + POSITION_SHARE * positions[place], config.dropout)
         for _ in range(config.layers):
             x = Block(config, layout)(x, lengths, noise)
         return x

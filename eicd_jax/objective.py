@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from common.keys import Noise, named
+from common.keys import Chance, Noise, named
 from common.kmeans import nearest
 from common.losses import binary_cross_entropy, info_nce, unit
 from common.negatives import Negatives, Sampler, draw_negatives
@@ -96,7 +96,7 @@ def prediction_losses(
     states: Float[Array, "towers slots d"],
     unowned: Int[Array, "towers events"] | None,
     mask_seen: bool,
-    key: Array,
+    chance: Chance,
     shard: Shard,
 ) -> dict[str, Array]:
     """L_i and L_o. Eq. 15 trains R^i against items; the softmax trains R^S, which is what ranks them."""
@@ -119,7 +119,7 @@ def prediction_losses(
             wrong = jnp.where(negative >= 0, jnp.sum(states[tower] * embed(negative), axis=-1), -jnp.inf)
             losses = binary_cross_entropy(positive, wrong)
         else:
-            negatives = draw_negatives(sampler, named(key, name), count)
+            negatives = draw_negatives(sampler, chance.phase, count)
             codes = corpus.labels.category[items] if tower else items
             offsets = _offsets(negatives, codes, rows, targets, whole_row=mask_seen and not tower)
             query = unit(states[tower] if tower else combine(states)) / config.temperature
@@ -135,23 +135,23 @@ def eicd_loss(
     corpus: Corpus,
     rows: Rows,
     mask_seen: bool,
-    key: Array,
+    chance: Chance,
     shard: Shard = ALONE,
 ) -> dict[str, Array]:
     """The terms of Eq. 28. The sequence and its augmented views go through the encoder in one pass."""
     net, config, layout = embeddings.bind(params["embeddings"]), embeddings.config, rows.layout
     vectors = net(corpus.items[rows.events], corpus.labels)
-    noise = Noise.of(named(key, "augmentation"), rows.window)
+    noise = Noise.of(named(chance.key, "augmentation"), rows.window)
     changed = 0 if not config.contrastive else 1 if config.clean_view else 2
     shares = (config.crop, config.mask, config.reorder)
     views = [augment(layout, rows.lengths, noise.named(f"view {view}"), shares) for view in range(changed)]
     x = [vectors[:, : len(layout.row)]] + [jnp.where(v.masked[:, None], net.mask, vectors[:, v.source]) for v in views]
     lengths = jnp.stack([rows.lengths, *(view.lengths for view in views)])
-    dropout = Noise.of(named(key, "dropout"), rows.window[layout.row]).fold(layout.place)
+    dropout = Noise.of(named(chance.key, "dropout"), rows.window[layout.row]).fold(layout.place)
     dropout = dropout.fold(jnp.arange(len(x))[:, None])
     states = jnp.asarray(Encoder(config, layout).apply(params["encoder"], jnp.stack(x, axis=1), lengths, dropout))
     unowned = memory.get("unowned")
-    terms = prediction_losses(net, corpus, rows, vectors, states[:, 0], unowned, mask_seen, key, shard)
+    terms = prediction_losses(net, corpus, rows, vectors, states[:, 0], unowned, mask_seen, chance, shard)
     if config.contrastive:
         pooled = intent_space(config, jax.vmap(layout.mean)(combine(states), lengths))
         scale, real, centroids = config.contrast_temperature**-0.5, rows.window >= 0, memory["centroids"]

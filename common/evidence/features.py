@@ -2,16 +2,18 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
+from scipy import sparse
 
 from common.config import EvidenceConfig
 from common.events import Catalogue
-from common.evidence.pairs import Bag, Pairs, pair_sums, reach
+from common.evidence.pairs import Bag, Pairs, pair_sums, strongest
 from common.queries import TrainingData
 from common.topk import top_k
 
@@ -80,33 +82,49 @@ class Evidence(ABC):
         """How likely the candidate in each column is to matter, up to a factor."""
         return 1 / (10 + np.arange(width) % self.config.candidates)
 
+    @cached_property
+    def _pairs(self) -> Pairs:
+        return Pairs(*(self.counts[name] for name in Pairs._fields))
+
+    @cached_property
+    def _support(self) -> sparse.csr_array:
+        """[2 × items, items]: each item's cosines, and below them a far larger weight on each item itself."""
+        pairs, n = self._pairs, len(self.counts["facts"])
+        cosines = sparse.csr_array((pairs.values[:, 0].copy(), pairs.partner, pairs.first.astype(np.int32)), (n, n))
+        return sparse.vstack([cosines, 1e3 * sparse.eye_array(n, dtype=np.float32, format="csr")], format="csr")
+
+    def _nominate(self, bags: list[Bag], taken: np.ndarray) -> np.ndarray:
+        """[queries, nominees] of the items not `taken`: the bags' own, then the first bag's strongest partners."""
+        rows, n_items = taken.shape
+        parts = [(bags[0].weights[0], bags[0].query, bags[0].item)]
+        parts += [(bag.weights[0], bag.query, n_items + bag.item) for bag in bags]
+        weights, query, source = map(np.concatenate, zip(*parts, strict=True))
+        chosen = sparse.csr_array((weights, (query.astype(np.int32), source.astype(np.int32))), (rows, 2 * n_items))
+        support = chosen @ self._support
+        query = np.repeat(np.arange(rows), np.diff(support.indptr))
+        free = np.flatnonzero(~taken.take(query * n_items + support.indices))
+        best, rank = strongest(query[free], support.data[free], self.config.nominees)
+        nominees = np.full((rows, self.config.nominees), -1, np.int32)
+        nominees[query[free[best]], rank] = support.indices[free[best]]
+        return nominees
+
     def describe(self, queries: Any, scores: Array, blocked: np.ndarray, k: int) -> tuple[np.ndarray, Features]:
         """At least k candidates for each query, -1 where they run out, and their features."""
-        pairs, bags = Pairs(*(self.counts[name] for name in Pairs._fields)), self.bags(queries)
-        reached = [reach(pairs, bag) for bag in bags]
-        rows, n_items = blocked.shape
-        items, score = top_k(scores, blocked, max(k, self.config.candidates))
-        if self.config.nominees and items.shape[1] < n_items:
-            support = np.zeros(blocked.size, np.float32)
-            weights = bags[0].weights[0].take(reached[0].entry) * pairs.values[reached[0].pair, 0]
-            np.add.at(support, reached[0].cell, weights)
-            for bag in bags:
-                support[bag.query * n_items + bag.item] += 1e3 * bag.weights[0]
+        bags, (items, score) = self.bags(queries), top_k(scores, blocked, max(k, self.config.candidates))
+        if self.config.nominees and items.shape[1] < blocked.shape[1]:
             taken = blocked.copy()
             taken[np.nonzero(items >= 0)[0], items[items >= 0]] = True
-            more, strength = top_k(support.reshape(blocked.shape), taken, self.config.nominees)
-            items = np.hstack([items, np.where(strength > 0, more, -1)])
+            items = np.hstack([items, self._nominate(bags, taken)])
             score = np.asarray(_pick(scores, items))
-        slots = np.flatnonzero(items >= 0)
-        slot_of = np.zeros(blocked.size, np.int32)
-        slot_of[slots // items.shape[1] * n_items + items.ravel()[slots]] = slots + 1
+        slots, slot_of = np.flatnonzero(items >= 0), np.zeros(blocked.shape, np.int32)
+        slot_of[slots // items.shape[1], items.take(slots)] = slots + 1
         blocks = [self.counts["facts"].take(items, axis=0), *self.task_features(queries, items)]
-        for bag, found in zip(bags, reached, strict=True):
-            blocks += pair_sums(pairs, bag, found, slot_of, items.size)
-            blocks += self._matches(bag, items, slot_of.take(bag.query * n_items + bag.item))
-        context = np.stack([np.bincount(bag.query, w, rows) for bag in bags for w in bag.weights], 1, dtype=np.float32)
+        for bag in bags:
+            blocks += pair_sums(self._pairs, bag, slot_of, items.size)
+            blocks += self._matches(bag, items, slot_of[bag.query, bag.item])
+        totals = [np.bincount(bag.query, weights, len(items)) for bag in bags for weights in bag.weights]
         blocks = [block.reshape(*items.shape, -1) for block in blocks]
-        return items, Features(np.where(items >= 0, score, 0), blocks, context)
+        return items, Features(np.where(items >= 0, score, 0), blocks, np.stack(totals, axis=1, dtype=np.float32))
 
     def _matches(self, bag: Bag, items: np.ndarray, slot: np.ndarray) -> list[np.ndarray]:
         """The bag's weight on the candidate itself, on its category and on its other group."""

@@ -30,12 +30,22 @@ class Bag(NamedTuple):
     item: np.ndarray
     weights: np.ndarray
     """[weightings, entries]."""
+    through_pairs: int | None = None
+    """Only this many of the weightings are also summed over the items' pairs. By default all."""
 
 
-def _strongest(item: np.ndarray, strength: np.ndarray, keep: int) -> np.ndarray:
-    """For ascending `item`, the rows of each item's `keep` strongest pairs."""
-    order = np.lexsort((-strength, item))
-    return np.sort(order[np.arange(len(item)) - np.searchsorted(item, item) < keep])
+def strongest(group: np.ndarray, strength: np.ndarray, keep: int) -> tuple[np.ndarray, np.ndarray]:
+    """For ascending groups and positive strengths: the rows of each group's `keep` strongest, and their ranks.
+
+    Group, strength to three digits and row are packed into one integer, which sorts ten times faster than `lexsort`.
+    """
+    first = np.flatnonzero(np.diff(group, prepend=-1))
+    sizes = np.diff(first, append=len(group))
+    weakness = (~strength.astype(np.float32).view(np.uint32) >> 14 & 2**17 - 1).astype(np.uint64)
+    keys = np.repeat(np.arange(len(first), dtype=np.uint64) << 42, sizes) | weakness << 25
+    keys = np.sort(keys | np.arange(len(group), dtype=np.uint64))
+    number, place = Spans(keys, first, first + np.minimum(sizes, keep)).flat()
+    return (keys[place] & 2**25 - 1).astype(np.int64), place - first[number]
 
 
 def count_pairs(
@@ -64,40 +74,27 @@ def count_pairs(
         root = np.sqrt(n_i * n_j)
         channels = [count / root, count / n_i, count / n_j, (count - 1) / root, (count - 1) / n_i]
         channels += [np.bincount(pair, weights, len(keys)) for weights in kinds(event, other)]
-        kept = _strongest(i, count / np.sqrt(n_j + 10), keep)
+        kept = np.sort(strongest(i, count / np.sqrt(n_j + 10), keep)[0])
         blocks.append((i[kept], j[kept].astype(np.int32), np.stack([c[kept] for c in channels], 1, dtype=np.float32)))
     item, partner, values = map(np.concatenate, zip(*blocks, strict=True))
     values /= np.maximum(values.sum(axis=0, dtype=np.float64) / max(len(values), 1), 1e-9).astype(np.float32)
     return Pairs(np.searchsorted(item, np.arange(n_items + 1)), partner, values)
 
 
-class Reach(NamedTuple):
-    """Every pair that starts from an entry of a bag."""
-
-    entry: np.ndarray
-    pair: np.ndarray
-    cell: np.ndarray
-    """The pair's (query, partner), as an index into a flattened [queries, items] array."""
-
-
-def reach(pairs: Pairs, bag: Bag) -> Reach:
-    entry, pair = Spans(pairs.partner, pairs.first[bag.item], pairs.first[bag.item + 1]).flat()
-    return Reach(entry, pair, (bag.query * (len(pairs.first) - 1)).take(entry) + pairs.partner.take(pair))
-
-
-def pair_sums(pairs: Pairs, bag: Bag, reached: Reach, slot_of: np.ndarray, slots: int) -> list[np.ndarray]:
+def pair_sums(pairs: Pairs, bag: Bag, slot_of: np.ndarray, slots: int) -> list[np.ndarray]:
     """For each weighting, [slots, channels]: Σ over the bag of weight × value(item, candidate).
 
-    `slot_of` gives each cell's candidate slot plus one, or 0.
+    `slot_of` is [queries, items], and gives each candidate's slot plus one, or 0.
     """
-    slot = slot_of.take(reached.cell)
-    found = np.flatnonzero(slot)
-    entry, values = reached.entry.take(found), pairs.values.take(reached.pair.take(found), axis=0)
-    spread = sparse.csc_array(
-        (np.empty(len(found), np.float32), slot.take(found) - 1, np.arange(len(found) + 1)), (slots, len(found))
-    )
-    sums = []
-    for weights in bag.weights:
-        spread.data = weights.take(entry)
-        sums.append(spread @ values)
-    return sums
+    start, stop = pairs.first[bag.item], pairs.first[bag.item + 1]
+    ends = np.cumsum(stop - start)
+    pair = np.repeat(stop - ends, stop - start)
+    pair += np.arange(len(pair))
+    cell = np.repeat(bag.query * slot_of.shape[1], stop - start)
+    cell += pairs.partner.take(pair)
+    slot = slot_of.take(cell)
+    found = np.flatnonzero(slot > 0)
+    hits, values = np.diff(np.searchsorted(found, ends), prepend=0), pairs.values.take(pair.take(found), axis=0)
+    layout = slot.take(found) - 1, np.arange(len(found) + 1, dtype=np.int32)
+    weightings = bag.weights[: bag.through_pairs]
+    return [sparse.csc_array((np.repeat(w, hits), *layout), (slots, len(found))) @ values for w in weightings]

@@ -8,6 +8,7 @@ from scipy.special import log_expit, logsumexp
 
 import bncl_jax
 from bncl_jax.objective import hide
+from common.keys import Chance
 from common.provenance import checksum
 from common.reading.load import load_dataset
 from tests import shops
@@ -92,7 +93,7 @@ def test_the_loss_is_that_of_the_scores_that_serve(changes):
     model, hidden = task.model(settings), settings.network.loss == "softmax"
     trainer = model.prepare(split.data, None)
     params, batch = trainer.init(KEY)[0], jax.tree.map(lambda x: x[0, :1], trainer.batches(KEY))
-    (loss,) = jax.jit(trainer.loss)(params, {}, trainer.constants, batch, KEY).values()
+    (loss,) = jax.jit(trainer.loss)(params, {}, trainer.constants, batch, Chance(KEY, np.uint32(0))).values()
     query, target = split.validation.queries[batch.baskets], split.data.events.item[batch.targets[0, 0]]
     inside = shops.lists_of(query.visible)[0]
     if hidden:

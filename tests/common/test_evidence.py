@@ -5,7 +5,7 @@ import pytest
 from common.evidence import pairs as pairs_module
 from common.evidence.blend import FOLDS, SAMPLED, blend_scores, fit_blend, sample_candidates
 from common.evidence.features import Features
-from common.evidence.pairs import Bag, count_pairs, pair_sums, reach
+from common.evidence.pairs import Bag, count_pairs, pair_sums
 from common.spans import Spans
 
 
@@ -31,7 +31,7 @@ def test_pair_counts_and_their_sums_equal_dense_products(monkeypatch, block):
     bag = Bag(np.array([0, 0, 1]), np.array([3, 4, 3]), np.array([[1, 0.5, 2]], np.float32))
     slot_of = np.zeros((2, 12), np.int32)
     slot_of[0, 7], slot_of[1, 0] = 1, 2
-    (sums,) = pair_sums(pairs, bag, reach(pairs, bag), slot_of.ravel(), 2)
+    (sums,) = pair_sums(pairs, bag, slot_of, 2)
     np.testing.assert_allclose(sums, [dense[3, 7] + 0.5 * dense[4, 7], 2 * dense[3, 0]], rtol=1e-5)
 
 

@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from common.keys import Noise, named
+from common.keys import GOLDEN, Noise, named
 from common.losses import EXCLUDED
 from common.negatives import Negatives, Sampler, draw_negatives
 from common.sampling import deal, draw_unowned, rank_at_random
@@ -13,8 +13,9 @@ KEY = jax.random.key(0)
 
 def test_corrected_negatives_estimate_a_sum_over_the_catalogue():
     sampler, values = Sampler.of(np.array([900, *range(1, 40)])), jnp.linspace(1, 3, 40)
-    draws = jax.vmap(lambda key: draw_negatives(sampler, key, 8))(jax.random.split(KEY, 4000))
+    draws = jax.vmap(lambda phase: draw_negatives(sampler, phase, 8))(jnp.arange(200, dtype="uint32") * GOLDEN)
     assert (values[draws.items] * jnp.exp(draws.correction)).sum(axis=1).mean() == pytest.approx(80, rel=0.02)
+    assert len(np.unique(draws.items[:40])) == 40
 
 
 def test_offsets_exclude_each_rows_own_items():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy.special import log_expit, logsumexp
 
+from common.keys import Chance
 from common.queries import Queries
 from eicd_jax.contrastive import intent_contrastive_loss, sequence_contrastive_loss
 from eicd_jax.encoder import Encoder
@@ -52,7 +53,7 @@ def one_row(**changes):
     corpus, tables = trainer.constants, jax.device_get(trainer.export(params, memory))
     window = int(np.argmax(corpus.length == 4))
     batch = tuple(jnp.array([window if width == 5 else -1]) for width in trainer.dealer.widths)
-    terms = jax.jit(trainer.loss)(params, memory, corpus, batch, key)
+    terms = jax.jit(trainer.loss)(params, memory, corpus, batch, Chance(key, jnp.uint32(0)))
     events = int(corpus.start[window]) + np.arange(5)
     items = split.data.events.item[events]
     x = np.stack([tables["items"][items[:4]], tables["categories"][tables["category"][items[:4]]]])[:, None]

@@ -1,0 +1,1 @@
+"""The benchmarks. Each module has a `run` that returns rows of figures."""

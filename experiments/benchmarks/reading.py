@@ -1,0 +1,32 @@
+"""From a CSV file to integer arrays, beside the same done with plain pandas."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from common.reading.config import ReadConfig
+from common.reading.load import load_dataset
+from experiments.benchmarks.measuring import in_own_process
+from experiments.benchmarks.shops import write_orders
+
+
+def _plain_pandas(path: Path) -> None:
+    frame = pd.read_csv(path, usecols=["user", "item", "timestamp"], dtype=str, keep_default_na=False)
+    codes = {name: pd.factorize(frame[name], sort=True)[0] for name in ("user", "item")}
+    pd.DataFrame(codes | {"time": pd.to_datetime(frame["timestamp"])}).sort_values(["user", "time"])
+
+
+def run(size: int = 10_000_000) -> list[dict[str, Any]]:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "orders.csv")
+        in_own_process(write_orders, path, size, size // 50 + 1)
+        found = {"plain pandas, as sequences": in_own_process(_plain_pandas, path)}
+        for task in ("next-item", "basket"):
+            found[task] = in_own_process(load_dataset, path, None, task, ReadConfig())
+    reference = next(iter(found.values()))[0]
+    return [
+        {"reader": name, "rows": size, "seconds": took, "peak GB": peak, "time / pandas": took / reference}
+        for name, (took, peak) in found.items()
+    ]
