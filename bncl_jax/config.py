@@ -32,7 +32,7 @@ class BNCLConfig(ModelConfig):
     """The share of a basket that the softmax hides and predicts."""
     negatives: Count = 1024
     """Shared negatives in each step of the softmax."""
-    dropout: Rate = 0.2
+    dropout: Rate = 0.3
     """The share of the user's and basket's vector that is dropped in training."""
     l2: Weight = 0.0
     """λ, on the squares of the batch's layer-0 vectors."""
@@ -50,7 +50,11 @@ class BNCLConfig(ModelConfig):
     presets: ClassVar[dict[str, dict[str, Any]]] = {
         "tuned": {
             "learning_rate": 5e-2,
+            "weight_decay": 0.6,
             "averaging": 0.9,
+            "eval_every": 4,
+            "patience": 2,
+            "epochs": 48,
             "evidence": True,
             "candidates": 256,
             "nominees": 192,
@@ -70,7 +74,8 @@ class BNCLConfig(ModelConfig):
             "contrast_temperature": 0.1,
             "learning_rate": 1e-2,
             "epochs": 200,
-            "eval_every": 5,
+            "eval_every": 10,
+            "patience": 3,
         },
     }
 

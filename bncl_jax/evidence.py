@@ -1,8 +1,11 @@
 """Count evidence for a basket: what goes with its items and with its user's, and what is selling at the time."""
 
+from functools import cached_property
+
 import numpy as np
 from scipy.signal import lfilter
 
+from bncl_jax.neighbours import Neighbours
 from bncl_jax.queries import BasketQueries
 from common.config import EvidenceConfig
 from common.evidence.features import Evidence
@@ -46,7 +49,12 @@ class BasketEvidence(Evidence):
         size = own.lengths
         partners = Spans(events.item, own.start, np.where(size > MAX_BASKET, own.start, own.stop))
         pairs = count_pairs(partners, lambda event, _: [1 / size[event]], data.popularity, config.neighbours)
-        return pairs._asdict() | _trends(data) | {"ordered": np.asarray(events.ordered)}
+        kept = {"items": events.item[size <= MAX_BASKET], "baskets": events.basket[size <= MAX_BASKET]}
+        return pairs._asdict() | _trends(data) | {"ordered": np.asarray(events.ordered)} | kept
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours.of(self.counts["items"], self.counts["baskets"], len(self.counts["facts"]))
 
     def bags(self, queries: BasketQueries) -> list[Bag]:
         query, index = queries.visible.flat()
@@ -62,7 +70,11 @@ class BasketEvidence(Evidence):
             10 * shared / np.sqrt(size * np.maximum(queries.visible.lengths[query], 1)),
         ]
         weights += [0.6 ** np.abs(gap)] if self.counts["ordered"] else []
-        return [basket, Bag(query, item, np.array(weights, np.float32), through_pairs=1)]
+        return [
+            basket,
+            Bag(query, item, np.array(weights, np.float32), through_pairs=1),
+            self._neighbours.bag(basket, len(queries)),
+        ]
 
     def task_features(self, queries: BasketQueries, items: np.ndarray) -> list[np.ndarray]:
         if "trends" not in self.counts:

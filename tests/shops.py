@@ -18,7 +18,7 @@ SMALL = {
     "eicd": {"dimensions": 16, "max_length": 5, "intents": 8, "negatives": 32, "learning_rate": 0.01},
     "bncl": {"dimensions": 16, "negatives": 32},
 }
-SHARED = {"epochs": 6, "candidates": 16, "nominees": 8}
+SHARED = {"epochs": 6, "eval_every": 1, "patience": 4, "candidates": 16, "nominees": 8}
 
 
 def name(item):

@@ -97,7 +97,7 @@ class Evidence(ABC):
         """[queries, nominees] of the items not `taken`: the bags' own, then the first bag's strongest partners."""
         rows, n_items = taken.shape
         parts = [(bags[0].weights[0], bags[0].query, bags[0].item)]
-        parts += [(bag.weights[0], bag.query, n_items + bag.item) for bag in bags]
+        parts += [(bag.weights[0], bag.query, n_items + bag.item) for bag in bags if bag.through_pairs != 0]
         weights, query, source = map(np.concatenate, zip(*parts, strict=True))
         chosen = sparse.csr_array((weights, (query.astype(np.int32), source.astype(np.int32))), (rows, 2 * n_items))
         support = chosen @ self._support
@@ -120,7 +120,7 @@ class Evidence(ABC):
         slot_of[slots // items.shape[1], items.take(slots)] = slots + 1
         blocks = [self.counts["facts"].take(items, axis=0), *self.task_features(queries, items)]
         for bag in bags:
-            blocks += pair_sums(self._pairs, bag, slot_of, items.size)
+            blocks += [] if bag.through_pairs == 0 else pair_sums(self._pairs, bag, slot_of, items.size)
             blocks += self._matches(bag, items, slot_of[bag.query, bag.item])
         totals = [np.bincount(bag.query, weights, len(items)) for bag in bags for weights in bag.weights]
         blocks = [block.reshape(*items.shape, -1) for block in blocks]

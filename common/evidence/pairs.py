@@ -53,7 +53,7 @@ def count_pairs(
 ) -> Pairs:
     """Count the pairs of each event with the events in its span of `partners`, whose values are the events' items.
 
-    `kinds(event, other)` gives each pair's weight in each of the task's own channels. Five normalisations of the plain
+    `kinds(event, other)` gives each pair's weight in each of the task's own channels. Six normalisations of the plain
     count come first; two of them discount one sighting, which may be chance.
     """
     items, n_items = partners.values, len(popularity)
@@ -72,7 +72,14 @@ def count_pairs(
         i, j = np.divmod(keys, n_items)
         n_i, n_j = popularity[i], popularity[j]
         root = np.sqrt(n_i * n_j)
-        channels = [count / root, count / n_i, count / n_j, (count - 1) / root, (count - 1) / n_i]
+        channels = [
+            count / root,
+            count / n_i,
+            count / n_j,
+            (count - 1) / root,
+            (count - 1) / n_i,
+            (count / (root + 2)) ** 2,
+        ]
         channels += [np.bincount(pair, weights, len(keys)) for weights in kinds(event, other)]
         kept = np.sort(strongest(i, count / np.sqrt(n_j + 10), keep)[0])
         blocks.append((i[kept], j[kept].astype(np.int32), np.stack([c[kept] for c in channels], 1, dtype=np.float32)))

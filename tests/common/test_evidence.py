@@ -26,7 +26,7 @@ def test_pair_counts_and_their_sums_equal_dense_products(monkeypatch, block):
     x = np.array([np.isin(np.arange(12), basket) for basket in baskets], float)
     together, n = x.T @ x * (1 - np.eye(12)), x.sum(axis=0)
     pairs, dense = counted(baskets, 12)
-    for channel, expected in [(0, together / np.sqrt(np.outer(n, n))), (1, together / n[:, None]), (5, together)]:
+    for channel, expected in [(0, together / np.sqrt(np.outer(n, n))), (1, together / n[:, None]), (6, together)]:
         np.testing.assert_allclose(dense[..., channel], expected / expected[together > 0].mean(), rtol=1e-5)
     bag = Bag(np.array([0, 0, 1]), np.array([3, 4, 3]), np.array([[1, 0.5, 2]], np.float32))
     slot_of = np.zeros((2, 12), np.int32)
