@@ -57,8 +57,7 @@ class BNCLTrainer(Trainer):
         size = np.bincount(events.basket)
         self.basket_user = events.user[np.cumsum(size) - 1]
         self.steps = -(-len(size) // (batch_size or min(-(-len(size) // STEPS), MAX_BATCH)))
-        hidden = np.clip(np.round(config.hidden_share * size), 1, MAX_TARGETS).astype(int)
-        self.targets = hidden if config.loss == "softmax" else np.ones_like(size)
+        self.targets = np.clip(np.round(config.target_share * size), 1, MAX_TARGETS).astype(int)
         n_labels = len(data.catalogue.labels) if config.attributes else 0
         self.network = Network(config, data.n_users, data.n_items, n_labels)
         graphs = Graphs(
@@ -81,10 +80,11 @@ class BNCLTrainer(Trainer):
         rank = rank_at_random(rng, self.basket)
         edges = np.flatnonzero(rank < self.targets[self.basket])
         # The row after the last basket's is all padding, and is what basket -1 picks.
-        targets, unbought = np.full((count + 1, self.targets.max()), -1, np.int32), np.full(count + 1, -1, np.int32)
+        targets, unbought = np.full((2, count + 1, self.targets.max()), -1, np.int32)
         targets[self.basket[edges], rank[edges]] = edges
         if self.config.loss == "bpr":
-            unbought[:-1] = draw_unowned(rng, events.user, events.item, self.data.n_items, self.basket_user)
+            draws = draw_unowned(rng, events.user, events.item, self.data.n_items, events.user[edges])
+            unbought[self.basket[edges], rank[edges]] = draws
         baskets = deal(rng, np.arange(count), self.steps)
         return Batch._make([baskets, targets[baskets], unbought[baskets]])
 

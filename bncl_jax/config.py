@@ -28,8 +28,8 @@ class BNCLConfig(ModelConfig):
     """Add a learned bias, and a learned bonus for items in the user's other baskets."""
     loss: Literal["softmax", "bpr"] = "softmax"
     """A softmax on items that are hidden from both graphs, or the paper's BPR on items that are not."""
-    hidden_share: Share = 0.25
-    """The share of a basket that the softmax hides and predicts."""
+    target_share: Share = 0.25
+    """The share of a basket's items that are targets in each epoch."""
     negatives: Count = 1024
     """Shared negatives in each step of the softmax."""
     dropout: Rate = 0.3
@@ -72,10 +72,10 @@ class BNCLConfig(ModelConfig):
             "cross_weight": 0.1,
             "within_weight": 0.05,
             "contrast_temperature": 0.1,
-            "learning_rate": 1e-2,
+            "learning_rate": 5e-2,
             "epochs": 200,
-            "eval_every": 10,
-            "patience": 3,
+            "eval_every": 4,
+            "patience": 4,
         },
     }
 

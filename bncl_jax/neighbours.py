@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from common.evidence.pairs import Bag, strongest
+from common.evidence.pairs import Bag, strongest, weighted_rows
 from common.spans import Spans
 
 NEAREST = 64
@@ -36,10 +36,8 @@ class Neighbours:
         """The items of each query's nearest baskets, weighted by two powers of their cosine."""
         weights = self.rarity[baskets.item]
         weights /= np.sqrt(np.bincount(baskets.query, weights**2))[baskets.query]
-        places = baskets.query.astype(np.int32), baskets.item
-        cosines = sparse.csr_array((weights, places), (rows, len(self.rarity))) @ self.holders
-        query = np.repeat(np.arange(rows), np.diff(cosines.indptr))
-        best = strongest(query, cosines.data, NEAREST)[0]
-        owner, index = self.members[cosines.indices[best]].flat()
-        closeness = 10 * cosines.data[best][owner]
+        query, basket, cosine = weighted_rows(self.holders, baskets.query, baskets.item, weights, rows)
+        best = strongest(query, cosine, NEAREST)[0]
+        owner, index = self.members[basket[best]].flat()
+        closeness = 10 * cosine[best][owner]
         return Bag(query[best][owner], self.members.values[index], np.stack([closeness, closeness**3]), through_pairs=0)

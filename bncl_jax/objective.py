@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     baskets: Int[Array, " rows"]
     targets: Int[Array, "rows targets"]
     """Edges of the row's basket."""
-    unbought: Int[Array, " rows"]
+    unbought: Int[Array, "rows targets"]
     """For BPR, an item that the row's user has never bought."""
 
 
@@ -73,7 +73,7 @@ def bncl_loss(net: Network, corpus: Corpus, batch: Batch, chance: Chance, shard:
     graphs = hide(corpus.graphs, batch.targets) if config.loss == "softmax" else corpus.graphs
     first = net.first_layer(corpus.attributes)
     views, edge_item = net(graphs, first), graphs.users.item
-    user, item = corpus.basket_user[mine.baskets], edge_item[mine.targets[:, 0]]
+    user, item = corpus.basket_user[mine.baskets], edge_item[mine.targets]
     query = config.mix[0] * views.by_user.users[user] + config.mix[1] * views.baskets[mine.baskets]
     query = Noise.of(named(chance.key, "dropout"), mine.baskets).dropout("query", query, config.dropout)
     if config.loss == "softmax":
@@ -81,12 +81,13 @@ def bncl_loss(net: Network, corpus: Corpus, batch: Batch, chance: Chance, shard:
         losses = hidden_target_loss(net, corpus, graphs, views, query, mine, negatives)
         terms = {"softmax": shard.share_of_mean(losses, mine.targets >= 0)}
     else:
-        losses = bpr(*(jnp.sum(query * views.items[items], axis=-1) for items in (item, mine.unbought)))
-        terms = {"bpr": shard.share_of_mean(losses, (mine.baskets >= 0) & (mine.unbought >= 0))}
+        losses = bpr(*(jnp.einsum("rd,rtd->rt", query, views.items[items]) for items in (item, mine.unbought)))
+        terms = {"bpr": shard.share_of_mean(losses, mine.unbought >= 0)}
     if config.l2:
-        used = [first[item], first[mine.unbought] * (mine.unbought >= 0)[:, None]]
-        squares = sum(jnp.sum(x**2, axis=-1) for x in used + ([] if net.users is None else [net.users[user]]))
-        terms["l2"] = config.l2 * shard.share_of_mean(jnp.asarray(squares), mine.baskets >= 0)
+        lengths = jnp.sum(first**2, axis=1)
+        squares = lengths[item] + lengths[mine.unbought] * (mine.unbought >= 0)
+        squares += 0 if net.users is None else jnp.sum(net.users**2, axis=1)[user, None]
+        terms["l2"] = config.l2 * shard.share_of_mean(squares, mine.targets >= 0)
     cross = config.cross_weight > 0 and config.hypergraph
     if cross or config.within_weight > 0:
         augmented = net(drop_edges(graphs, corpus.drop_probabilities, named(chance.key, "augmentation")), first)

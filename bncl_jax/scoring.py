@@ -10,7 +10,6 @@ from jaxtyping import Array, Float, Int
 
 from bncl_jax.config import BNCLConfig
 from bncl_jax.network import repeat_bonus
-from bncl_jax.propagation import inverse
 from bncl_jax.queries import MAX_HISTORY, BasketQueries
 from common.model import Tables
 
@@ -20,7 +19,10 @@ class Entries(NamedTuple):
 
     query: Int[Array, " entries"]
     item: Int[Array, " entries"]
+    in_user: Float[Array, " entries"]
+    """The item's weight in e_u: its purchases, over the root of all the user's."""
     in_basket: Float[Array, " entries"]
+    """Its weight in e_b."""
     elsewhere: Float[Array, " entries"]
     """In how many of the user's other baskets."""
 
@@ -34,23 +36,24 @@ def entries_of(queries: BasketQueries, n_items: int) -> Entries:
     size = max(2 * MAX_HISTORY, 1 << len(keys).bit_length())
     padded = np.full(size, len(queries) * n_items)
     padded[: len(keys)] = keys
-    counts = (np.bincount(part, minlength=size).astype(np.float32) for part in np.split(entry, [len(owner)]))
-    return Entries._make([*np.divmod(padded, n_items), *counts])
+    query, item = np.divmod(padded, n_items)
+    inside, elsewhere = (np.bincount(part, minlength=size) for part in np.split(entry, [len(owner)]))
+    in_user, in_basket = (
+        count / np.maximum(np.bincount(query, count), 1).take(query) ** power
+        for count, power in ((inside + elsewhere, 0.5), (inside, 1))
+    )
+    return Entries._make([query, item, in_user, in_basket, elsewhere])
 
 
 @partial(jax.jit, static_argnames="config")
 def score_items(config: BNCLConfig, tables: Tables, user: Int[Array, " rows"], entries: Entries) -> Array:
     """y = (1 - r) e_u·e_i + r e_b·e_i, and with `repeats` the bias and the bonus."""
-
-    def pooled(table: Array, weights: Array, power: float) -> Array:
-        sums = jax.ops.segment_sum(table[entries.item] * weights[:, None], entries.query, len(user))
-        return sums * inverse(jax.ops.segment_sum(weights, entries.query, len(user)), power)
-
-    users = pooled(tables["lent"], entries.in_basket + entries.elsewhere, 0.5)
+    parts = config.mix[0] * entries.in_user[:, None] * tables["lent"][entries.item]
+    parts += config.mix[1] * entries.in_basket[:, None] * tables["basket_items"][entries.item]
+    query = jax.ops.segment_sum(parts, entries.query, len(user))
     if "own" in tables:
-        users += jnp.where(user[:, None] >= 0, tables["own"][user], 0)
-    baskets = pooled(tables["basket_items"], entries.in_basket, 1)
-    scores = (config.mix[0] * users + config.mix[1] * baskets) @ tables["items"].T
+        query += config.mix[0] * jnp.where(user[:, None] >= 0, tables["own"][user], 0)
+    scores = query @ tables["items"].T
     if not config.repeats:
         return scores
     bonus = repeat_bonus(tables["gain"], entries.elsewhere)

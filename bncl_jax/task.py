@@ -42,12 +42,19 @@ def _last_baskets(events: Events, rows: np.ndarray) -> np.ndarray:
     return rows & (events.basket == last[events.user])
 
 
+def _times(events: Events, basket: np.ndarray) -> np.ndarray:
+    """Each basket's time; NaN for basket -1, or if there are no times."""
+    if events.time is None:
+        return np.full(len(basket), np.nan)
+    return np.where(basket >= 0, events.time[Spans.grouped(events.time, _baskets(events)[0], basket).start], np.nan)
+
+
 def _queries(log: Log, rows: np.ndarray, user: np.ndarray, basket: np.ndarray, with_later: bool) -> BasketQueries:
     """Queries for the log's baskets, which see only the given rows, and none in later baskets unless `with_later`."""
     events, items, codes = log.events, log.items[rows], _baskets(log.events)[0]
     visible, purchases = Spans.grouped(items, codes[rows], basket), Spans.grouped(items, events.user[rows], user)
     purchases = purchases if with_later else replace(purchases, stop=visible.start)
-    time = np.full(len(basket), np.nan) if events.time is None else events.time[np.searchsorted(codes, basket)]
+    time = _times(events, basket)
     baskets = replace(purchases, values=codes[rows])
     return BasketQueries(log.user_codes[user], visible, purchases, baskets, basket, visible.start, time)
 
@@ -115,17 +122,11 @@ class WithinBasket(Task):
 
     def stored_queries(self, log: Log, users: np.ndarray) -> tuple[BasketQueries, Labels]:
         """Each user's latest basket."""
-        codes, ids = _baskets(log.events)
         purchases, baskets, last = _stored(log, users)
         visible = Spans.grouped(purchases.values, baskets.values, last)
-        times = log.events.time
-        time = (
-            np.full(len(users), np.nan)
-            if times is None
-            else np.where(last >= 0, times[np.searchsorted(codes, last)], np.nan)
-        )
+        time = _times(log.events, last)
         queries = BasketQueries(through(log.user_codes, users), visible, purchases, baskets, last, visible.start, time)
-        return queries, {"basket": np.where(last >= 0, ids[last], "")}
+        return queries, {"basket": np.where(last >= 0, _baskets(log.events)[1][last], "")}
 
     def requested_queries(self, log: Log, requests: Events) -> tuple[BasketQueries, Labels]:
         """A basket with a stored basket's user and id takes its place. Any other follows the user's stored ones."""
@@ -137,10 +138,8 @@ class WithinBasket(Task):
         visible = Spans.grouped(items, codes, np.arange(len(ids))).where(items >= 0)
         purchases, baskets, last = _stored(log, users)
         stored = _find_baskets(log, users, ids)
-        time = np.full(len(ids), np.nan) if requests.time is None else requests.time[first]
-        if log.events.time is not None:
-            stored_time = log.events.time[np.searchsorted(_baskets(log.events)[0], stored)]
-            time = np.where(np.isnan(time) & (stored >= 0), stored_time, time)
+        time = _times(requests, np.arange(len(ids)))
+        time = np.where(np.isnan(time), _times(log.events, stored), time)
         basket = np.where(stored >= 0, stored, last + 1)
         place = np.searchsorted(baskets.values, basket)
         queries = BasketQueries(through(log.user_codes, users), visible, purchases, baskets, basket, place, time)

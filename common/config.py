@@ -33,6 +33,8 @@ def _complaint(value: Any, hint: Any) -> str | None:
         return None if value is None else _complaint(value, args[0])
     if origin is Literal:
         return None if value in args else "one of " + ", ".join(args)
+    if origin is Annotated and not isinstance(args[1], Bounds):
+        return _complaint(value, args[0])
     if origin is Annotated:
         number = isinstance(value, Integral if args[0] is int else Real) and not isinstance(value, bool)
         return None if number and args[1].low <= value <= args[1].high else args[1].words

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from numbers import Integral
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -9,6 +10,7 @@ from typing import Any, ClassVar, Self
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from common.devices import Devices
 from common.errors import InputError
@@ -24,12 +26,17 @@ from common.task import Labels, Task
 from common.topk import in_chunks, top_k
 
 Ids = Iterable[Any] | str | int
+TEXT = pd.StringDtype(na_value=np.nan)
 
 
 def _text(ids: Ids) -> np.ndarray:
     """Ids as the readers spell them, so that 7, 7.0 and "7" are one id."""
     ids = ids if isinstance(ids, Iterable) and not isinstance(ids, str) else [ids]
     return np.array([str(int(x) if isinstance(x, float) and x.is_integer() else x) for x in ids], dtype=object)
+
+
+def _column(ids: np.ndarray) -> pa.Array:
+    return pa.array(ids, pa.large_string())
 
 
 def _check_k(k: int) -> None:
@@ -93,10 +100,14 @@ class Recommender:
             banned[self.fitted.log.find_items(_text(exclude))] = True
         return banned[:-1]
 
+    @cached_property
+    def _item_text(self) -> Any:
+        return _column(self.fitted.item_ids)
+
     def _frame(self, labels: Labels, lists: Lists, column: str) -> pd.DataFrame:
         row, place = np.nonzero(lists.items >= 0)
-        columns = {name: ids[row] for name, ids in labels.items()}
-        columns |= {"rank": place + 1, column: self.fitted.item_ids[lists.items[row, place]]}
+        columns = {name: TEXT.__from_arrow__(_column(ids).take(row)) for name, ids in labels.items()}
+        columns |= {"rank": place + 1, column: TEXT.__from_arrow__(self._item_text.take(lists.items[row, place]))}
         return pd.DataFrame(columns | {"score": lists.scores[row, place]}, copy=False)
 
     def recommend(

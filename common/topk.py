@@ -20,13 +20,30 @@ CHUNK_SCORES = 2**25
 
 
 @partial(jax.jit, static_argnames="k")
-def _top_k(scores: Float[Array, "rows items"], blocked: Bool[Array, "rows items"], k: int) -> Any:
-    return jax.lax.top_k(jnp.where(blocked, -jnp.inf, scores), k)
+def _on_device(scores: Float[Array, "rows items"], blocked: Bool[Array, "rows items"], k: int) -> Any:
+    return jax.lax.top_k(jnp.where(blocked, -jnp.inf, scores), k)[::-1]
+
+
+def _on_host(scores: np.ndarray, blocked: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """Twice as fast as XLA on a CPU. A few rows at a time stay in the cache."""
+    items, values = np.empty((len(scores), k), np.int32), np.empty((len(scores), k), np.float32)
+    for start in range(0, len(scores), 8):
+        rows = slice(start, start + 8)
+        costs = -scores[rows]
+        np.copyto(costs, np.inf, where=blocked[rows])
+        row, best = np.arange(len(costs))[:, None], np.argpartition(costs, k - 1)[:, :k]
+        items[rows] = best = best[row, np.argsort(costs[row, best])]
+        values[rows] = -costs[row, best]
+    return items, values
 
 
 def top_k(scores: Float[Array, "rows items"] | np.ndarray, blocked: np.ndarray, k: int) -> Lists:
-    """The k best of the items that are not blocked. Equal scores come in the order of the items' codes."""
-    values, items = jax.device_get(_top_k(scores, blocked, min(k, scores.shape[1])))
+    """The k best of the items that are not blocked. The order of equal scores depends on their row alone."""
+    k = min(k, scores.shape[1])
+    on_cpu = jax.default_backend() == "cpu"
+    items, values = (
+        _on_host(np.asarray(scores), blocked, k) if on_cpu else jax.device_get(_on_device(scores, blocked, k))
+    )
     return Lists(np.where(values > -np.inf, items, -1), values)
 
 
@@ -38,7 +55,9 @@ def in_chunks(
     A chunk holds queries of like length, and has one of three sizes, so that few shapes are ever compiled.
     """
     count = len(queries)
-    size = 1 if count == 1 else FEW if count <= FEW else int(np.clip(CHUNK_SCORES // n_items, FEW, CHUNK_ROWS))
+    if count == 1:
+        return function(shared, np.zeros(1, int))
+    size = FEW if count <= FEW else int(np.clip(CHUNK_SCORES // n_items, FEW, CHUNK_ROWS))
     order = np.argsort(queries.visible.lengths, kind="stable")
     chunks = order[np.minimum(np.arange(count + -count % size), count - 1)].reshape(-1, size)
     results = devices.map(function, shared, list(chunks))

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Array, Complex, Float
 
 TOEPLITZ_WIDTH = 64
-"""Up to this width a small matrix product is faster than three transforms."""
+"""Up to this width a matrix product beats three transforms, unless a single row has to pay for the matrix."""
 
 
 def dual_scale_filter(low: Float[Array, "2 l d"], high: Float[Array, "2 h d"]) -> Complex[Array, "l+h d"]:
@@ -49,7 +49,7 @@ def make_filter(response: Complex[Array, "f d"], n: int, widest: int, causal: bo
     matrix = toeplitz_matrix(kernel, min(widest, TOEPLITZ_WIDTH), causal)
 
     def apply(x: Float[Array, "rows width d"]) -> Array:
-        if x.shape[1] <= TOEPLITZ_WIDTH:
+        if x.shape[1] <= TOEPLITZ_WIDTH and len(x) > 1:
             return toeplitz_filter(x, matrix)
         return causal_filter(x, kernel) if causal else circular_filter(x, response, n)
 

@@ -1,13 +1,12 @@
 """A small network that adds count evidence to a model's score.
 
 It is fitted on validation targets, since the model has seen the training ones and is overconfident about them. There
-is one network for each fold of the validation queries, fitted on the other folds. Scoring each query with its own
+is one network for each half of the validation queries, fitted on the other half. Scoring each query with its own
 fold's network gives an honest validation figure; everything else gets their mean.
 """
 
 from typing import Any, NamedTuple
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -15,102 +14,111 @@ import optax
 from jaxtyping import Array, Float
 
 from common.evidence.features import Features
-from common.keys import generator, named
+from common.keys import generator
 from common.losses import EXCLUDED, info_nce
 
 FOLDS = 2
 HIDDEN = 32
 SAMPLED = 64
-BATCH = 128
-ROUNDS = 16
+BATCH = 256
+ROUNDS = 24
 CHECKED = 4096
 
 
 class Sample(NamedTuple):
     """Some candidates of each query, with every target among them."""
 
-    inputs: Float[np.ndarray, "queries sampled features"]
+    features: Features
     target: np.ndarray
     correction: np.ndarray
     """Added to a negative's logit, it makes up for the candidates that were left out."""
 
 
-class Blend(nn.Module):
-    """It starts as the model's own score, so that too little validation data does no harm."""
-
-    @nn.compact
-    def __call__(self, inputs: Float[Array, "... features"], score: Float[Array, "..."]) -> Float[Array, "..."]:
-        hidden = nn.relu(nn.Dense(HIDDEN)(inputs))
-        gain = self.param("gain", nn.initializers.ones, ())
-        return gain * score + hidden @ self.param("output", nn.initializers.zeros, (HIDDEN,))
-
-
-@jax.jit
-def join(features: Features) -> Float[Array, "queries candidates features"]:
-    """The blend's inputs. The first is the model's score, less that of its best item."""
-    score = (features.score - features.score[:, :1])[..., None]
-    context = jnp.concatenate([features.score[:, :1], jnp.log1p(features.context)], axis=1)[:, None]
-    context = jnp.broadcast_to(context, (*score.shape[:2], context.shape[-1]))
-    return jnp.concatenate([score, context, jnp.log1p(jnp.concatenate(features.counts, axis=-1))], axis=-1)
-
-
-def _fold_scores(blend: Any, inputs: Float[Array, "... features"]) -> Float[Array, "folds ..."]:
-    standard = (inputs - blend["mean"]) / blend["deviation"]
-    return jnp.asarray(jax.vmap(lambda params: Blend().apply(params, standard, inputs[..., 0]))(blend["networks"]))
+def _inputs(features: Features) -> dict[str, Array]:
+    """What varies by candidate, and what by query. The first candidate is the model's best."""
+    score, counts, context = (jnp.asarray(x, jnp.float32) for x in features)
+    context = jnp.concatenate([score[:, :1], jnp.log1p(context)], axis=1)
+    return {"score": (score - score[:, :1])[..., None], "counts": jnp.log(1 + counts), "context": context[:, None]}
 
 
 @jax.jit
 def blend_scores(blend: Any, features: Features, folds: Float[Array, "queries folds"]) -> Float[Array, "queries n"]:
-    """The candidates' scores, with each query's networks weighted by its row of `folds`."""
-    return jnp.sum(_fold_scores(blend, join(features)) * folds.T[..., None], axis=0)
+    """The candidates' scores, with each query's networks weighted by its row of `folds`.
+
+    The networks lie side by side in one hidden layer, and the inputs' standardisation is folded into its weights.
+    """
+    weights, inputs = blend["weights"], _inputs(features)
+    layer = {name: weights[name] / blend["deviation"][name][:, None] for name in inputs}
+    bias = weights["bias"] - sum(blend["mean"][name] @ layer[name] for name in inputs)
+    hidden = inputs["counts"] @ layer["counts"] + inputs["score"] * layer["score"]
+    hidden = jax.nn.relu(hidden + (inputs["context"] @ layer["context"] + bias))
+    output = jnp.repeat(folds, HIDDEN, axis=1) * weights["output"]
+    return (folds @ weights["gain"])[:, None] * inputs["score"][..., 0] + jnp.einsum("qnh,qh->qn", hidden, output)
+
+
+def _first_blend(rng: np.random.Generator, features: Features) -> Any:
+    """It starts as the model's own score, so that too little validation data does no harm."""
+    inputs = {name: np.reshape(x, (-1, x.shape[-1])) for name, x in jax.device_get(jax.jit(_inputs)(features)).items()}
+    spread, width = sum(x.shape[1] for x in inputs.values()) ** -0.5, FOLDS * HIDDEN
+    weights = {name: rng.normal(0, spread, (x.shape[1], width)) for name, x in inputs.items()}
+    blend = {
+        "weights": weights | {"bias": np.zeros(width), "output": np.zeros(width), "gain": np.ones(FOLDS)},
+        "mean": {name: x.mean(axis=0, dtype=float) for name, x in inputs.items()},
+        "deviation": {name: np.maximum(x.std(axis=0, dtype=float), 0.3) for name, x in inputs.items()},
+    }
+    return jax.tree.map(np.float32, blend)
 
 
 def sample_candidates(rng: np.random.Generator, features: Features, target: np.ndarray, weights: np.ndarray) -> Sample:
     """Priority sampling: keep the highest weight / uniform, which has a known chance of keeping each candidate."""
-    priority = np.where(target, 1e30, weights / (1 - rng.random(weights.shape)))
+    weights = np.where((np.arange(weights.shape[1]) == 0) & (weights > 0), 1e20, weights)
+    priority = np.where(target, 1e10, weights / (1 - rng.random(weights.shape)))
+    priority[:, 0] = np.inf  # the others' scores are taken relative to it
     order = np.argsort(-priority, axis=1)
     rows, kept = np.arange(len(order))[:, None], order[:, :SAMPLED]
     threshold = priority[rows, order[:, SAMPLED, None]] if order.shape[1] > SAMPLED else 0
     weights, target = weights[rows, kept], target[rows, kept]
     correction = np.log(np.maximum(threshold / np.maximum(weights, 1e-9), 1))
     correction = np.where((weights > 0) & ~target, correction, EXCLUDED).astype(np.float32)
-    return Sample(np.asarray(join(features))[rows, kept].astype(np.float16), target, correction)
+    counts = np.minimum(features.counts[rows, kept], 6e4).astype(np.float16)
+    return Sample(Features(features.score[rows, kept], counts, features.context), target, correction)
 
 
-def _losses(blend: Any, sample: Sample, weights: Float[Array, "folds queries"]) -> Float[Array, " folds"]:
-    logits = _fold_scores(blend, jnp.asarray(sample.inputs, jnp.float32))
-    losses = info_nce(logits, (logits + sample.correction)[..., None, :])
-    weights = weights[..., None] * sample.target
-    return jnp.sum(losses * weights, axis=(1, 2)) / jnp.maximum(jnp.sum(weights, axis=(1, 2)), 1)
+@jax.jit
+def _losses(blend: Any, sample: Sample, folds: Float[Array, "queries folds"]) -> Float[Array, " queries"]:
+    logits = blend_scores(blend, sample.features, folds)
+    return jnp.sum(info_nce(logits, (logits + sample.correction)[:, None]) * sample.target, axis=1)
 
 
 def fit_blend(sample: Sample, fold: np.ndarray, key: Array) -> Any:
-    """Fit each fold's network on the other folds, and keep the round in which it did best on its own."""
-    rng = generator(named(key, "order"))
+    """Fit each fold's network on the other fold, and keep the round in which it did best on its own."""
+    rng, own = generator(key), np.eye(FOLDS, dtype=np.float32)[fold]
     useful = rng.permutation(np.flatnonzero(sample.target.any(axis=1)))
     checked = useful[:CHECKED] if len(useful) else np.zeros(1, int)
-    own = (np.arange(FOLDS)[:, None] == fold).astype(np.float32)
-    seen = sample.inputs[checked].astype(np.float32).reshape(-1, sample.inputs.shape[-1])
-    scaling = {"mean": seen.mean(axis=0, dtype=float), "deviation": np.maximum(seen.std(axis=0, dtype=float), 0.3)}
-    scaling = {name: values.astype(np.float32) for name, values in scaling.items()}
-    networks = jax.jit(jax.vmap(lambda k: Blend().init(k, seen[0], seen[0, 0])))(jax.random.split(key, FOLDS))
     steps = max(len(useful) // BATCH, 10)
     optimiser = optax.adamw(optax.cosine_decay_schedule(1e-2, ROUNDS * steps), weight_decay=0.1)
 
-    @jax.jit
-    def step(networks: Any, moments: Any, batch: Sample, weights: Array) -> tuple[Any, Any]:
-        gradients = jax.grad(lambda n: _losses(scaling | {"networks": n}, batch, weights).sum())(networks)
-        updates, moments = optimiser.update(gradients, moments, networks)
-        return optax.apply_updates(networks, updates), moments
-
     def rows(chosen: np.ndarray) -> Sample:
-        return Sample(*(x[chosen] for x in sample))
+        return jax.tree.map(lambda x: x[chosen], sample)
 
-    check, held_back = jax.jit(_losses), jax.device_put(rows(checked))
-    rounds, moments = [networks], optimiser.init(networks)
+    @jax.jit
+    def step(blend: Any, moments: Any, batch: Sample, folds: Array) -> tuple[Any, Any]:
+        gradients = jax.grad(lambda w: _losses(blend | {"weights": w}, batch, folds).mean())(blend["weights"])
+        updates, moments = optimiser.update(gradients, moments, blend["weights"])
+        return blend | {"weights": optax.apply_updates(blend["weights"], updates)}, moments
+
+    held_back = jax.device_put(rows(checked))
+    blend = _first_blend(rng, held_back.features)
+    rounds, moments = [blend], jax.jit(optimiser.init)(blend["weights"])
     for _ in range(ROUNDS if len(useful) else 0):
         for batch in np.resize(rng.permutation(useful), (steps, BATCH)):
-            networks, moments = step(networks, moments, rows(batch), 1 - own[:, batch])
-        rounds.append(networks)
-    best = np.argmin([check(scaling | {"networks": n}, held_back, own[:, checked]) for n in rounds], axis=0)
-    return scaling | {"networks": jax.tree.map(lambda *xs: np.stack(xs)[best, np.arange(FOLDS)], *rounds)}
+            blend, moments = step(blend, moments, rows(batch), 1 - own[batch])
+        rounds.append(blend)
+    best = np.argmin([np.asarray(_losses(blend, held_back, own[checked])) @ own[checked] for blend in rounds], axis=0)
+
+    def from_best_rounds(*weights: Array) -> np.ndarray:
+        return np.concatenate(
+            [np.split(np.asarray(weights[r]), FOLDS, axis=-1)[f] for f, r in enumerate(best)], axis=-1
+        )
+
+    return jax.device_get(blend) | {"weights": jax.tree.map(from_best_rounds, *(blend["weights"] for blend in rounds))}

@@ -5,26 +5,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array
 from scipy import sparse
 
 from common.config import EvidenceConfig
 from common.events import Catalogue
-from common.evidence.pairs import Bag, Pairs, pair_sums, strongest
+from common.evidence.pairs import Bag, Pairs, pair_sums, strongest, weighted_rows
 from common.queries import TrainingData
 from common.topk import top_k
 
 
 class Features(NamedTuple):
-    """The model's own scores, and blocks of counts. The blend joins them on the device."""
+    """The model's own scores, and what the counts say."""
 
     score: np.ndarray
     """[queries, candidates]."""
-    counts: list[np.ndarray]
-    """[queries, candidates, any] each, none negative."""
+    counts: np.ndarray
+    """[queries, candidates, any], not negative."""
     context: np.ndarray
     """[queries, any], not negative."""
 
@@ -43,11 +41,6 @@ def _repeat_rates(data: TrainingData) -> np.ndarray:
     bought = np.unique(data.events.user.astype(np.int64) * data.n_items + data.events.item)
     buyers = np.bincount(bought % data.n_items, minlength=data.n_items)
     return (data.popularity - buyers) / (buyers + 3)
-
-
-@jax.jit
-def _pick(scores: Float[Array, "rows items"], items: Int[Array, "rows k"]) -> Float[Array, "rows k"]:
-    return jnp.take_along_axis(scores, items, axis=1)
 
 
 @dataclass(frozen=True)
@@ -87,6 +80,11 @@ class Evidence(ABC):
         return Pairs(*(self.counts[name] for name in Pairs._fields))
 
     @cached_property
+    def _groupings(self) -> list[tuple[np.ndarray, int]]:
+        """Each grouping that the catalogue has, and its number of codes."""
+        return [(group, int(group.max()) + 1) for group in self.counts["groups"] if group.any()]
+
+    @cached_property
     def _support(self) -> sparse.csr_array:
         """[2 × items, items]: each item's cosines, and below them a far larger weight on each item itself."""
         pairs, n = self._pairs, len(self.counts["facts"])
@@ -99,13 +97,12 @@ class Evidence(ABC):
         parts = [(bags[0].weights[0], bags[0].query, bags[0].item)]
         parts += [(bag.weights[0], bag.query, n_items + bag.item) for bag in bags if bag.through_pairs != 0]
         weights, query, source = map(np.concatenate, zip(*parts, strict=True))
-        chosen = sparse.csr_array((weights, (query.astype(np.int32), source.astype(np.int32))), (rows, 2 * n_items))
-        support = chosen @ self._support
-        query = np.repeat(np.arange(rows), np.diff(support.indptr))
-        free = np.flatnonzero(~taken.take(query * n_items + support.indices))
-        best, rank = strongest(query[free], support.data[free], self.config.nominees)
+        order = np.argsort(query, kind="stable")
+        query, item, support = weighted_rows(self._support, query[order], source[order], weights[order], rows)
+        free = np.flatnonzero(~taken.take(query * n_items + item))
+        best, rank = strongest(query[free], support[free], self.config.nominees)
         nominees = np.full((rows, self.config.nominees), -1, np.int32)
-        nominees[query[free[best]], rank] = support.indices[free[best]]
+        nominees[query[free[best]], rank] = item[free[best]]
         return nominees
 
     def describe(self, queries: Any, scores: Array, blocked: np.ndarray, k: int) -> tuple[np.ndarray, Features]:
@@ -115,32 +112,33 @@ class Evidence(ABC):
             taken = blocked.copy()
             taken[np.nonzero(items >= 0)[0], items[items >= 0]] = True
             items = np.hstack([items, self._nominate(bags, taken)])
-            score = np.asarray(_pick(scores, items))
+            score = np.asarray(scores)[np.arange(len(items))[:, None], items]
         slots, slot_of = np.flatnonzero(items >= 0), np.zeros(blocked.shape, np.int32)
         slot_of[slots // items.shape[1], items.take(slots)] = slots + 1
         blocks = [self.counts["facts"].take(items, axis=0), *self.task_features(queries, items)]
         for bag in bags:
             blocks += [] if bag.through_pairs == 0 else pair_sums(self._pairs, bag, slot_of, items.size)
-            blocks += self._matches(bag, items, slot_of[bag.query, bag.item])
-        totals = [np.bincount(bag.query, weights, len(items)) for bag in bags for weights in bag.weights]
-        blocks = [block.reshape(*items.shape, -1) for block in blocks]
-        return items, Features(np.where(items >= 0, score, 0), blocks, np.stack(totals, axis=1, dtype=np.float32))
+        blocks.append(_totals(bags, [slot_of[bag.query, bag.item] for bag in bags], items.size + 1)[1:])
+        blocks += self._group_matches(bags, items)
+        counts = np.concatenate([block.reshape(*items.shape, -1) for block in blocks], axis=2, dtype=np.float32)
+        context = _totals(bags, [bag.query for bag in bags], len(items))
+        return items, Features(np.where(items >= 0, score, 0), counts, context)
 
-    def _matches(self, bag: Bag, items: np.ndarray, slot: np.ndarray) -> list[np.ndarray]:
-        """The bag's weight on the candidate itself, on its category and on its other group."""
-        blocks = [_totals(slot, bag.weights, items.size + 1)[1:]]
-        for group in self.counts["groups"]:
-            present, code = np.unique(group[bag.item], return_inverse=True)
-            column = np.full(int(group.max()) + 1, len(present))
-            column[present[present > 0]] = np.flatnonzero(present > 0)
-            width = len(present) + 1
-            totals = _totals(bag.query * width + code, bag.weights, len(items) * width)
-            blocks.append(totals.take(np.arange(len(items))[:, None] * width + column[group[items]], axis=0))
+    def _group_matches(self, bags: list[Bag], items: np.ndarray) -> list[np.ndarray]:
+        """Each bag's weight on the candidate's category, and on its other group."""
+        blocks, rows = [], np.arange(len(items))[:, None]
+        for group, size in self._groupings:
+            # Only the groups that these bags hold get a column. The first takes the items that have no group.
+            held = np.zeros(size, bool)
+            held[np.concatenate([group[bag.item] for bag in bags])] = held[0] = True
+            column, width = np.cumsum(held) * held - 1, int(held.sum()) + 1
+            cells = [bag.query * width + column[group[bag.item]] for bag in bags]
+            wanted = np.where(group[items] > 0, column[group[items]], -1) % width
+            blocks.append(_totals(bags, cells, len(items) * width).take(rows * width + wanted, axis=0))
         return blocks
 
 
-def _totals(index: np.ndarray, weights: np.ndarray, size: int) -> np.ndarray:
-    """[size, weightings]: the weights summed by index."""
-    totals = np.zeros((size, len(weights)), np.float32)
-    np.add.at(totals, index, weights.T)
-    return totals
+def _totals(bags: list[Bag], cells: list[np.ndarray], size: int) -> np.ndarray:
+    """[size, weightings of all bags]: the weights summed by cell."""
+    sums = [np.bincount(cell, weights, size) for bag, cell in zip(bags, cells, strict=True) for weights in bag.weights]
+    return np.array(sums, np.float32).T.copy()

@@ -48,6 +48,15 @@ def strongest(group: np.ndarray, strength: np.ndarray, keep: int) -> tuple[np.nd
     return (keys[place] & 2**25 - 1).astype(np.int64), place - first[number]
 
 
+def weighted_rows(
+    matrix: sparse.csr_array, query: np.ndarray, row: np.ndarray, weights: np.ndarray, queries: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each ascending `query`, the weighted sum of its rows of `matrix`, as (query, column, value) entries."""
+    first = np.searchsorted(query, np.arange(queries + 1)).astype(np.int32)
+    sums = sparse.csr_array((weights, row.astype(np.int32), first), (queries, matrix.shape[0])) @ matrix
+    return np.repeat(np.arange(queries), np.diff(sums.indptr)), sums.indices, sums.data
+
+
 def count_pairs(
     partners: Spans, kinds: Callable[[np.ndarray, np.ndarray], list[np.ndarray]], popularity: np.ndarray, keep: int
 ) -> Pairs:

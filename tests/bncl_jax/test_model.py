@@ -103,5 +103,5 @@ def test_the_loss_is_that_of_the_scores_that_serve(changes):
     if hidden:
         expected = logsumexp([scores[target], *np.delete(scores, inside)]) - scores[target]
     else:
-        expected = -log_expit(scores[target] - scores[batch.unbought[0]])
+        expected = -log_expit(scores[target] - scores[batch.unbought[0, 0]])
     assert loss == pytest.approx(expected, rel=1e-4)

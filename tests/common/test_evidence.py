@@ -44,7 +44,7 @@ def planted(rng, informative, queries=600, candidates=80):
     target = np.arange(candidates) == rng.integers(candidates, size=(queries, 1))
     counts = rng.random((queries, candidates, 3), np.float32) + 4 * informative * target[..., None].astype(np.float32)
     score = rng.normal(size=target.shape).astype(np.float32) + target
-    return Features(score, [counts], np.ones((queries, 1), np.float32)), target
+    return Features(score, counts, np.ones((queries, 1), np.float32)), target
 
 
 def test_sampled_candidates_keep_the_targets_and_stand_for_the_rest():
