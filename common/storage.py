@@ -1,6 +1,7 @@
 """Writing files and folders so that a kill or a full disk never leaves half of one in place."""
 
 import contextlib
+import errno
 import json
 import os
 import shutil
@@ -68,8 +69,13 @@ def _orbax() -> Any:
 
 def write_tree(path: Path, tree: Any) -> None:
     """Save nested dicts of arrays with Orbax, as host arrays, which tie them to no layout of devices."""
+    tree = jax.tree.map(np.asarray, tree)
+    path.parent.mkdir(exist_ok=True)
+    # Orbax's writer threads fail noisily, so a disk that is plainly too full is reported before they start.
+    if shutil.disk_usage(path.parent).free < sum(x.nbytes for x in jax.tree.leaves(tree)) + 2**20:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     try:
-        _orbax().save(path.absolute(), jax.tree.map(np.asarray, tree))
+        _orbax().save(path.absolute(), tree)
     except ValueError as error:  # how TensorStore reports a failed write
         raise OSError(str(error).partition(" [")[0]) from error
 

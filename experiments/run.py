@@ -83,6 +83,8 @@ def main(arguments: Sequence[str]) -> None:
     run, task, settings, runtime, hosts = parse(arguments)
     seeds = _seeds(run, settings.train.seed)
     out = run.out or default_folder(run, settings.model, runtime.resume)
+    if seeds and not runtime.resume and (out / "summary.json").exists():
+        raise InputError(f"{out} already holds a summary of seeds; choose another folder, or go on with --resume.")
     writer = join(hosts, runtime)
 
     from common.display import Display

@@ -116,8 +116,7 @@ class Evidence(ABC):
         slots, slot_of = np.flatnonzero(items >= 0), np.zeros(blocked.shape, np.int32)
         slot_of[slots // items.shape[1], items.take(slots)] = slots + 1
         blocks = [self.counts["facts"].take(items, axis=0), *self.task_features(queries, items)]
-        for bag in bags:
-            blocks += [] if bag.through_pairs == 0 else pair_sums(self._pairs, bag, slot_of, items.size)
+        blocks += [pair_sums(self._pairs, bag, slot_of, items.size) for bag in bags if bag.through_pairs != 0]
         blocks.append(_totals(bags, [slot_of[bag.query, bag.item] for bag in bags], items.size + 1)[1:])
         blocks += self._group_matches(bags, items)
         counts = np.concatenate([block.reshape(*items.shape, -1) for block in blocks], axis=2, dtype=np.float32)

@@ -10,6 +10,7 @@ from scipy import sparse
 from common.spans import Spans
 
 BLOCK_PAIRS = 2**21
+BLOCK_ENTRIES = 2**10
 MAX_PAIRS = 2**23
 """A large catalogue keeps fewer neighbours for each item, so that the table stays within this many pairs."""
 
@@ -97,20 +98,27 @@ def count_pairs(
     return Pairs(np.searchsorted(item, np.arange(n_items + 1)), partner, values)
 
 
-def pair_sums(pairs: Pairs, bag: Bag, slot_of: np.ndarray, slots: int) -> list[np.ndarray]:
-    """For each weighting, [slots, channels]: Σ over the bag of weight × value(item, candidate).
+def pair_sums(pairs: Pairs, bag: Bag, slot_of: np.ndarray, slots: int) -> np.ndarray:
+    """[slots, weightings × channels]: Σ over the bag of weight × value(item, candidate).
 
     `slot_of` is [queries, items], and gives each candidate's slot plus one, or 0.
     """
-    start, stop = pairs.first[bag.item], pairs.first[bag.item + 1]
-    ends = np.cumsum(stop - start)
-    pair = np.repeat(stop - ends, stop - start)
-    pair += np.arange(len(pair))
-    cell = np.repeat(bag.query * slot_of.shape[1], stop - start)
-    cell += pairs.partner.take(pair)
-    slot = slot_of.take(cell)
-    found = np.flatnonzero(slot > 0)
-    hits, values = np.diff(np.searchsorted(found, ends), prepend=0), pairs.values.take(pair.take(found), axis=0)
-    layout = slot.take(found) - 1, np.arange(len(found) + 1, dtype=np.int32)
     weightings = bag.weights[: bag.through_pairs]
-    return [sparse.csc_array((np.repeat(w, hits), *layout), (slots, len(found))) @ values for w in weightings]
+    sums = np.zeros((slots, len(weightings), pairs.values.shape[1]), np.float32)
+    for first in range(0, len(bag.item), BLOCK_ENTRIES):
+        block = slice(first, first + BLOCK_ENTRIES)
+        start, stop = pairs.first[bag.item[block]], pairs.first[bag.item[block] + 1]
+        ends = np.cumsum(stop - start)
+        pair = np.repeat(stop - ends, stop - start) + np.arange(ends[-1])
+        slot = slot_of.take(np.repeat(bag.query[block] * slot_of.shape[1], stop - start) + pairs.partner.take(pair))
+        found = np.flatnonzero(slot > 0)
+        if len(found) == 0:
+            continue
+        slot, values = slot.take(found) - 1, pairs.values.take(pair.take(found), axis=0)
+        hits, low, high = np.diff(np.searchsorted(found, ends), prepend=0), slot.min(), slot.max() + 1
+        columns = np.arange(len(found) + 1, dtype=np.int32)
+        spread = sparse.csc_array((values[:, 0], slot - low, columns), (high - low, len(found)))
+        for number, weights in enumerate(weightings):
+            spread.data = np.repeat(weights[block], hits)
+            sums[low:high, number] += spread @ values
+    return sums.reshape(slots, -1)

@@ -21,6 +21,7 @@ def counted(baskets, n_items, keep=100):
 @pytest.mark.parametrize("block", [7, 10**6])
 def test_pair_counts_and_their_sums_equal_dense_products(monkeypatch, block):
     monkeypatch.setattr(pairs_module, "BLOCK_PAIRS", block)
+    monkeypatch.setattr(pairs_module, "BLOCK_ENTRIES", block // 7)
     rng = np.random.default_rng(block)
     baskets = [rng.permutation(12)[: rng.integers(1, 6)] for _ in range(40)]
     x = np.array([np.isin(np.arange(12), basket) for basket in baskets], float)
@@ -31,7 +32,7 @@ def test_pair_counts_and_their_sums_equal_dense_products(monkeypatch, block):
     bag = Bag(np.array([0, 0, 1]), np.array([3, 4, 3]), np.array([[1, 0.5, 2]], np.float32))
     slot_of = np.zeros((2, 12), np.int32)
     slot_of[0, 7], slot_of[1, 0] = 1, 2
-    (sums,) = pair_sums(pairs, bag, slot_of, 2)
+    sums = pair_sums(pairs, bag, slot_of, 2)
     np.testing.assert_allclose(sums, [dense[3, 7] + 0.5 * dense[4, 7], 2 * dense[3, 0]], rtol=1e-5)
 
 

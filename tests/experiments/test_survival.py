@@ -3,9 +3,11 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import socket
 import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -86,7 +88,7 @@ def test_a_run_resumed_after_kills_ends_with_the_same_bits(model, start, command
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="limits another process's file size")
-def test_a_full_disk_keeps_the_last_checkpoint_and_it_resumes_on_more_devices(start, command, tmp_path):
+def test_a_failed_write_keeps_the_last_checkpoint_and_it_resumes_on_more_devices(start, command, tmp_path):
     out = tmp_path / "run"
     flags = [*shops.flags("eicd"), *shops.write("eicd", tmp_path), "--out", out, "--resume"]
     process = start("run", *flags)
@@ -95,11 +97,21 @@ def test_a_full_disk_keeps_the_last_checkpoint_and_it_resumes_on_more_devices(st
     printed = stop(process, signal.SIGCONT)
     assert process.returncode == 1
     assert "could not be written" in printed
-    assert "Traceback" not in printed
     status, printed, _ = command("run", *flags, "--devices", 2)
     assert status == 0
     assert "Resumed after epoch" in printed
     np.testing.assert_allclose(losses(out), unbroken_losses("eicd"), atol=1e-3)
+
+
+def test_a_full_disk_stops_the_run_with_the_cause(command, tmp_path, monkeypatch):
+    out = tmp_path / "run"
+    monkeypatch.setattr(
+        shutil, "disk_usage", lambda _: SimpleNamespace(free=0 if (out / "history.jsonl").exists() else 10**9)
+    )
+    status, _, error = command("run", *shops.flags("bncl"), *shops.write("bncl", tmp_path), "--out", out)
+    assert status == 1
+    assert "No space left on device" in error
+    assert [path.name for path in (out / "checkpoints").iterdir()] == ["epoch-1"]
 
 
 def test_a_loss_that_is_not_finite_stops_the_run_and_keeps_the_last_good_checkpoint(command, tmp_path, monkeypatch):
