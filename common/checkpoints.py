@@ -33,7 +33,9 @@ class Checkpoints:
         if not self.writer:
             return
         with staged(self.folder / f"epoch-{len(history)}") as draft:
-            write_tree(draft / "arrays", {"state": _by_path(state), "best": best})
+            # In two halves, since Orbax copies all that it is given before it writes.
+            write_tree(draft / "weights", {"state": _by_path(state._replace(optimiser=None))})
+            write_tree(draft / "rest", {"state": _by_path(state._replace(params=None, average=None, memory=None)), "best": best})
             write_json(draft / "history.json", history)
         self._tidy(history)
 
@@ -48,9 +50,10 @@ class Checkpoints:
         if not (saved := self._saved()):
             return None
         try:
-            arrays, history = read_tree(saved[-1] / "arrays"), read_json(saved[-1] / "history.json")
-            state = jax.tree.unflatten(jax.tree.structure(like), [arrays["state"][path] for path in _by_path(like)])
+            weights, rest = (read_tree(saved[-1] / half) for half in ("weights", "rest"))
+            arrays, history = weights["state"] | rest["state"], read_json(saved[-1] / "history.json")
+            state = jax.tree.unflatten(jax.tree.structure(like), [arrays[path] for path in _by_path(like)])
         except Exception as error:  # Orbax raises a bare Exception for unreadable arrays
             raise InputError(f"The checkpoint {saved[-1]} is damaged; remove it to train from the start.") from error
         self._tidy(history)
-        return state, arrays["best"], history
+        return state, rest["best"], history

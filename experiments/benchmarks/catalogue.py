@@ -22,8 +22,8 @@ def run(size: int = 1_000_000) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         for items in (size // 10 + 1, size):
             path = Path(folder, f"{items}.csv")
-            # A fifth more than asked for, since an item that is only in held-out events is not trained.
-            in_own_process(write_orders, path, 3 * items, items + items // 5)
+            # A tenth more than asked for, since an item that is only in held-out events is not trained.
+            in_own_process(write_orders, path, 3 * items, items + items // 10)
             for task in tasks.TABLES:
                 out = Path(folder, f"{task}-{items}")
                 took, peak = in_own_process(_whole_run, task, path, out)
