@@ -14,7 +14,7 @@ from common.queries import TrainingData
 from common.spans import Spans
 
 MAX_BASKET = 300
-"""A larger basket says little about any pair in it, and is not counted."""
+"""A larger basket says little about any pair in it, and is neither counted nor anyone's neighbour."""
 PERIODS = 128
 TREND_CELLS = 2**23
 TREND_DECAYS = (0.0, 0.7, 0.93)

@@ -35,7 +35,10 @@ class Checkpoints:
         with staged(self.folder / f"epoch-{len(history)}") as draft:
             # In two halves, since Orbax copies all that it is given before it writes.
             write_tree(draft / "weights", {"state": _by_path(state._replace(optimiser=None))})
-            write_tree(draft / "rest", {"state": _by_path(state._replace(params=None, average=None, memory=None)), "best": best})
+            write_tree(
+                draft / "rest",
+                {"state": _by_path(state._replace(params=None, average=None, memory=None)), "best": best},
+            )
             write_json(draft / "history.json", history)
         self._tidy(history)
 

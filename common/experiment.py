@@ -126,5 +126,5 @@ class Experiment:
             config = replace(settings.train, epochs=best_epoch(history))
             self.display.say(f"Refitting on every event for {config.epochs} epochs.")
             tables = Loop(tables, config, self.devices, self.display, self._checkpoints("refit-")).run(None).tables
-        evidence = None if ranker.evidence is None else self.task.evidence.count(settings.evidence, data)
+        evidence = ranker.evidence and ranker.evidence.recount(data)
         return replace(ranker, tables=tables, popularity=data.popularity, evidence=evidence), data, log

@@ -78,6 +78,9 @@ def write_tree(path: Path, tree: Any) -> None:
         _orbax().save(path.absolute(), tree)
     except ValueError as error:  # how TensorStore reports a failed write
         raise OSError(str(error).partition(" [")[0]) from error
+    # Orbax notes the absolute path in its marker, which would travel with a model that is shared.
+    for marker in path.glob("commit_success.txt"):
+        marker.write_text("")
 
 
 def read_tree(path: Path) -> Any:

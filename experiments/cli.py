@@ -4,6 +4,7 @@ import io
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
@@ -35,6 +36,8 @@ def launch(command: Callable[[Sequence[str]], None], arguments: Sequence[str] | 
     """Run a command. The exit status is 2 for bad input, 1 if a run had to stop, and 128 + a signal's number."""
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(platformdirs.user_cache_dir("denoiserec"), "compiled")))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")
+    # A cache entry that a kill or a full disk cut short is simply compiled again.
+    warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # an id that the terminal cannot show must not end a run
     signal.signal(signal.SIGTERM, _interrupt)

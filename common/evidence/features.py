@@ -1,7 +1,7 @@
 """The candidates of each query, and what the counts say about each."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -57,6 +57,11 @@ class Evidence(ABC):
         facts += [np.bincount(group, data.popularity)[group] * (group > 0) for group in groups]
         shared = {"groups": groups, "facts": np.stack(facts, axis=1, dtype=np.float32)}
         return cls(config, shared | cls.task_counts(config, data))
+
+    def recount(self, data: TrainingData) -> Self:
+        """The same features from more data. A grouping that only new items have has no weights, so it is left out."""
+        counts = self.count(self.config, data).counts
+        return replace(self, counts=counts | {"groups": counts["groups"] * self.counts["groups"].any(axis=1)[:, None]})
 
     @staticmethod
     @abstractmethod
@@ -127,7 +132,7 @@ class Evidence(ABC):
         """Each bag's weight on the candidate's category, and on its other group."""
         blocks, rows = [], np.arange(len(items))[:, None]
         for group, size in self._groupings:
-            # Only the groups that these bags hold get a column. The first takes the items that have no group.
+            # Only the groups that these bags hold get a column. All others read the last one, which stays empty.
             held = np.zeros(size, bool)
             held[np.concatenate([group[bag.item] for bag in bags])] = held[0] = True
             column, width = np.cumsum(held) * held - 1, int(held.sum()) + 1

@@ -115,6 +115,10 @@ def test_a_change_to_any_file_is_refused(saved, tmp_path):
     assert number > 4
 
 
+def test_a_saved_model_does_not_name_its_own_path(saved):
+    assert not [file for file in saved.rglob("*") if file.is_file() and saved.parent.name.encode() in file.read_bytes()]
+
+
 def test_a_newer_or_other_model_is_refused(saved):
     with pytest.raises(InputError, match="holds a next-item model"):
         bncl_jax.load(saved)

@@ -75,3 +75,10 @@ def test_it_trains_without_categories_on_fewer_users_than_intents(capsys):
     assert "categories" not in model.ranker.tables
     assert "categor" in capsys.readouterr().out
     assert np.isfinite(model.recommend(k=2)["score"]).sum() == 10
+
+
+def test_refit_copes_with_categories_that_only_held_out_items_have():
+    frame = pd.concat([shops.sequences(20), pd.DataFrame({"user": ["u000"], "item": "new", "timestamp": 99})])
+    items = pd.DataFrame({"item": ["new"], "category": "novelties"})
+    model = eicd_jax.fit(frame, items, model="popularity", evidence=True, refit=True)
+    assert model.recommend(users=["u001"], only=["new"])["item"].tolist() == ["new"]

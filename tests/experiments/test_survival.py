@@ -24,7 +24,11 @@ def history(folder):
 def outcome(folder):
     """Weights, optimiser, averages, centroids and best tables; then history and metrics."""
     (checkpoint,) = (folder / "checkpoints").iterdir()
-    return checksum([read_tree(checkpoint / half) for half in ("weights", "rest")]), history(folder), (folder / "metrics.json").read_text()
+    return (
+        checksum([read_tree(checkpoint / half) for half in ("weights", "rest")]),
+        history(folder),
+        (folder / "metrics.json").read_text(),
+    )
 
 
 def losses(folder):
