@@ -61,7 +61,7 @@ class Evidence(ABC):
     def recount(self, data: TrainingData) -> Self:
         """The same features from more data. A grouping that only new items have has no weights, so it is left out."""
         counts = self.count(self.config, data).counts
-        return replace(self, counts=counts | {"groups": counts["groups"] * self.counts["groups"].any(axis=1)[:, None]})
+        return replace(self, counts=counts | {"groups": counts["groups"] * self.counts["groups"].any(1, keepdims=True)})
 
     @staticmethod
     @abstractmethod
