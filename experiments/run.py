@@ -18,6 +18,9 @@ from experiments import tasks
 from experiments.cli import launch
 from experiments.hosts import Hosts, join
 
+DEMO_EPOCHS = 12
+"""Keeps the first run that anyone tries within a minute."""
+
 
 @dataclass(frozen=True)
 class Run:
@@ -27,7 +30,8 @@ class Run:
         None
     )
     data: str = "demo"
-    """A file, a folder, or one of demo, beauty, toys, sports, tafeng, instacart, valuedshoppers, completejourney."""
+    """A file, a folder, or one of demo, beauty, toys, sports, tafeng, instacart, valuedshoppers, completejourney.
+    The demo has a lower default for --epochs than other data."""
     items: Path | None = None
     """A file of the items' categories and other attributes."""
     item_vectors: Path | None = None
@@ -51,7 +55,8 @@ def parse(arguments: Sequence[str]) -> tuple[Run, str, Settings, Runtime, Hosts]
     early.add_argument("--preset", default="tuned")
     known = early.parse_known_args(arguments)[0]
     model, task = tasks.choose(known.model, known.task, known.data)
-    preset = resolve(tasks.TABLES[task], model, known.preset)
+    limits = {"epochs": DEMO_EPOCHS} if known.data == "demo" else {}
+    preset = resolve(tasks.TABLES[task], model, known.preset, **limits)
     defaults: dict[str, Any] = {"run": Run()} | {name: getattr(preset, name) for name in GROUPS}
     defaults |= {"runtime": Runtime(), "hosts": Hosts()}
     flags = make_dataclass("Flags", [(name, type(x), field(default=x)) for name, x in defaults.items()])
