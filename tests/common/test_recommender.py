@@ -109,7 +109,7 @@ def saved(tmp_path):
 def test_a_change_to_any_file_is_refused(saved, tmp_path):
     for number, file in enumerate(file for file in saved.rglob("*") if file.is_file()):
         copy = shutil.copytree(saved, tmp_path / str(number))
-        (copy / file.relative_to(saved)).write_bytes(file.read_bytes()[:-9])
+        (copy / file.relative_to(saved)).write_bytes(file.read_bytes()[:-9] + b"?")
         with pytest.raises(InputError, match="is damaged"):
             eicd_jax.load(copy)
     assert number > 4
