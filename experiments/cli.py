@@ -4,12 +4,13 @@ import io
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 from types import FrameType
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import platformdirs
 
@@ -27,6 +28,14 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt(number)
 
 
+def _interrupt_again(lost: Any) -> None:
+    """Python drops an exception that is raised in a finaliser, such as JAX's hook on garbage collection."""
+    if isinstance(lost.exc_value, KeyboardInterrupt):
+        threading.Timer(0.01, os.kill, (os.getpid(), *(lost.exc_value.args or (signal.SIGINT,)))).start()
+    else:
+        sys.__unraisablehook__(lost)
+
+
 def _leave(message: object, status: int) -> NoReturn:
     print(message, file=sys.stderr)
     sys.exit(status)
@@ -40,7 +49,9 @@ def launch(command: Callable[[Sequence[str]], None], arguments: Sequence[str] | 
     warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # an id that the terminal cannot show must not end a run
-    signal.signal(signal.SIGTERM, _interrupt)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, _interrupt)
+    sys.unraisablehook = _interrupt_again
     try:
         command(sys.argv[1:] if arguments is None else arguments)
     except InputError as error:

@@ -38,6 +38,7 @@ def command(monkeypatch, capsys):
     from experiments import cli
 
     monkeypatch.setattr(cli.signal, "signal", lambda *_: None)
+    monkeypatch.setattr(sys, "unraisablehook", sys.unraisablehook)
 
     def run(*arguments):
         capsys.readouterr()

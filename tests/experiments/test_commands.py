@@ -137,3 +137,16 @@ def test_help_imports_nothing_heavy():
     )
     assert "--intent-weight" in done.stdout
     assert done.stdout.endswith("set()\n")
+
+
+def test_a_signal_that_lands_in_a_finaliser_still_stops_the_command():
+    code = """
+import signal, time
+from experiments.cli import launch
+class Garbage:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+launch(lambda _: (bool(Garbage()), time.sleep(30)))
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, cwd=eicd_jax.__path__[0] + "/..")
+    assert done.returncode == 143
