@@ -1,27 +1,29 @@
-"""BNCL's settings. The defaults are the tuned preset's."""
+"""The settings of BNCL, and those that its baselines share. The defaults are the tuned preset's."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from common.config import Count, ModelConfig, Natural, Positive, Rate, Share, Weight
+from common.config import Count, ModelConfig, Natural, Positive, Presets, Rate, Share, Weight
+
+TUNED: dict[str, Any] = {
+    "learning_rate": 5e-2,
+    "weight_decay": 0.6,
+    "averaging": 0.9,
+    "eval_every": 4,
+    "patience": 2,
+    "epochs": 48,
+}
+"""The optimiser of the tuned presets that take a few large steps an epoch."""
+PLAIN: dict[str, Any] = {"attributes": False, "repeats": False, "loss": "bpr", "dropout": 0.0}
+"""Switches our additions off."""
 
 
 @dataclass(frozen=True)
-class BNCLConfig(ModelConfig):
-    """BNCL."""
+class BasketConfig(ModelConfig):
+    """Any network that learns to find a basket's targets."""
 
     dimensions: Count = 64
     """The width d of every vector."""
-    layers: Natural = 2
-    """Rounds K of message passing on each graph."""
-    backbone: Literal["lightgcn", "bprmf", "fism"] = "lightgcn"
-    """What turns the user-item graph into vectors."""
-    hypergraph: bool = True
-    """Use the basket hypergraph as well."""
-    basket_share: Share | None = 0.5
-    """r, the basket's share of the score beside the user's. None adds the two whole, as BNCL_add does."""
-    user_vectors: bool = False
-    """Give each user a free vector in layer 0. Without one, LightGCN knows users by their purchases alone."""
     attributes: bool = True
     """Add the vectors of an item's attributes to its own."""
     repeats: bool = True
@@ -33,9 +35,30 @@ class BNCLConfig(ModelConfig):
     negatives: Count = 1024
     """Shared negatives in each step of the softmax."""
     dropout: Rate = 0.3
-    """The share of the user's and basket's vector that is dropped in training."""
+    """The share of activations that is dropped in training."""
     l2: Weight = 0.0
     """λ, on the squares of the batch's layer-0 vectors."""
+
+    @property
+    def hides(self) -> bool:
+        """Whether a step's targets are taken out of the graphs."""
+        return self.loss == "softmax"
+
+
+@dataclass(frozen=True)
+class BNCLConfig(BasketConfig):
+    """BNCL."""
+
+    layers: Natural = 2
+    """Rounds K of message passing on each graph."""
+    backbone: Literal["lightgcn", "bprmf", "fism"] = "lightgcn"
+    """What turns the user-item graph into vectors."""
+    hypergraph: bool = True
+    """Use the basket hypergraph as well."""
+    basket_share: Share | None = 0.5
+    """r, the basket's share of the score beside the user's. None adds the two whole, as BNCL_add does."""
+    user_vectors: bool = False
+    """Give each user a free vector in layer 0. Without one, LightGCN knows users by their purchases alone."""
     cross_weight: Weight = 0.02
     """α₁, the weight of the cross-behaviour loss."""
     within_weight: Weight = 0.01
@@ -47,27 +70,13 @@ class BNCLConfig(ModelConfig):
     drops: Literal["consistent", "random"] = "consistent"
     """Drop edges by their importance in both graphs, or as many at random."""
 
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "tuned": {
-            "learning_rate": 5e-2,
-            "weight_decay": 0.6,
-            "averaging": 0.9,
-            "eval_every": 4,
-            "patience": 2,
-            "epochs": 48,
-            "evidence": True,
-            "candidates": 256,
-            "nominees": 192,
-            "neighbours": 256,
-        },
-        "paper": {
+    presets: ClassVar[Presets] = {
+        "tuned": TUNED | {"evidence": True, "candidates": 256, "nominees": 192, "neighbours": 256},
+        "paper": PLAIN
+        | {
             "dimensions": 128,
             "basket_share": 0.1,
             "user_vectors": True,
-            "attributes": False,
-            "repeats": False,
-            "loss": "bpr",
-            "dropout": 0.0,
             "l2": 1e-3,
             "cross_weight": 0.1,
             "within_weight": 0.05,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from bncl_jax.network import Views
+from bncl_jax.propagation import Views
 from common.losses import EXCLUDED, info_nce, unit
 from common.shards import ALONE, Shard
 

@@ -29,7 +29,7 @@ def drop_probability(importance: Float[Array, " edges"], rate: float) -> Float[A
     return rate * jnp.where(spread > 0, (importance.max() - importance) / jnp.where(spread > 0, spread, 1), 0.5)
 
 
-def drop_edges(graphs: Graphs, probabilities: tuple[Array, Array], key: Array) -> Graphs:
+def drop_edges(graphs: Graphs, probabilities: tuple[Array | float, Array | float], key: Array) -> Graphs:
     """The augmented graphs. A dropped edge gets weight 0, so shapes stay fixed and degrees follow."""
     noise = Noise.of(key, jnp.arange(len(graphs.users.item)))
     parts = zip(Graphs._fields, graphs, probabilities, strict=True)

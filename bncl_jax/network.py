@@ -1,57 +1,39 @@
-"""BNCL's network: its tables, and their views from the two graphs."""
-
-from typing import NamedTuple
+"""BNCL's network: its tables, their views from the two graphs, and its loss."""
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
-from bncl_jax.config import BNCLConfig
-from bncl_jax.dropping import Graphs
-from bncl_jax.propagation import UserView, fism, hypergraph_convolution, lightgcn, pool_baskets
-from common.embedding import ItemEmbedding
+from bncl_jax.contrastive import Nodes, cross_behaviour_loss, within_behaviour_loss
+from bncl_jax.dropping import Graphs, drop_edges
+from bncl_jax.objective import BasketNetwork, Corpus, Step
+from bncl_jax.propagation import Views, fism, hypergraph_convolution, lightgcn, neighbour_means
+from common.keys import named
+from common.model import Tables
 
-
-class Views(NamedTuple):
-    by_user: UserView
-    basket_items: Float[Array, "items d"]
-    """e_i^B."""
-    baskets: Float[Array, "baskets d"]
-    """e_b."""
-
-    @property
-    def items(self) -> Float[Array, "items d"]:
-        """e_i = e_i^U + e_i^B."""
-        return self.by_user.items + self.basket_items
+CONTRASTED = 1024
+"""The paper's batch size. Of a larger batch, only this many rows are contrasted."""
 
 
-def repeat_bonus(gain: Float[Array, "... 2"], count: Float[Array, "..."]) -> Float[Array, "..."]:
-    """For an item in `count` of the user's other baskets: a step for the first, and more for each doubling."""
-    return gain[..., 0] * (count > 0) + gain[..., 1] * jnp.log1p(count)
+def contrasted_nodes(step: Step, most: int = CONTRASTED) -> Nodes:
+    baskets, items = step.batch.baskets[:most], step.graphs.users.item[step.batch.targets[:most, 0]]
+    return Nodes(*(jnp.where(baskets >= 0, x, -1) for x in (step.corpus.basket_user[baskets], baskets, items)))
 
 
-class Network(nn.Module):
+class Network(BasketNetwork):
     """Both graphs start from one item table, as in the authors' code."""
 
-    config: BNCLConfig
-    n_users: int
-    n_items: int
-    n_labels: int
+    @property
+    def initializer(self) -> nn.initializers.Initializer:
+        return nn.initializers.xavier_uniform() if self.config.loss == "bpr" else nn.initializers.normal(0.1)
 
     def setup(self) -> None:
+        super().setup()
         config, d = self.config, self.config.dimensions
-        initializer = nn.initializers.xavier_uniform() if config.loss == "bpr" else nn.initializers.normal(0.1)
-        self.item = ItemEmbedding(self.n_items, self.n_labels, d, initializer)
         free_users = config.backbone == "bprmf" or (config.backbone == "lightgcn" and config.user_vectors)
-        self.users = self.param("users", initializer, (self.n_users, d)) if free_users else None
+        self.users = self.param("users", self.initializer, (self.n_users, d)) if free_users else None
         if config.backbone == "fism":
-            self.history = self.param("history", initializer, (self.n_items, d))
-        if config.repeats:
-            self.gain = self.param("gain", nn.initializers.ones, (2,))
-            self.popularity_gain = self.param("popularity_gain", nn.initializers.ones, ())
-
-    def first_layer(self, attributes: Int[Array, "items width"]) -> Float[Array, "items d"]:
-        return self.item(jnp.arange(self.n_items), attributes)
+            self.history = self.param("history", self.initializer, (self.n_items, d))
 
     def __call__(self, graphs: Graphs, items: Float[Array, "items d"]) -> Views:
         config = self.config
@@ -62,7 +44,32 @@ class Network(nn.Module):
         if not config.hypergraph:
             return Views(by_user, jnp.zeros_like(items), jnp.zeros((graphs.baskets.n_groups, items.shape[1])))
         basket_items = hypergraph_convolution(graphs.baskets, items, config.layers)
-        return Views(by_user, basket_items, pool_baskets(graphs.baskets, basket_items))
+        return Views(by_user, basket_items, neighbour_means(graphs.baskets, basket_items))
 
-    def bias(self, graphs: Graphs) -> Float[Array, " items"]:
-        return self.popularity_gain * jnp.log(graphs.users.item_degrees() + 0.5)
+    def contrast(self, step: Step, first: Float[Array, "items d"], views: Views) -> dict[str, Array]:
+        """α₁ L_cross and α₂ L_within. The corpus holds each edge's chance of being dropped."""
+        config, terms, nodes = self.config, {}, contrasted_nodes(step)
+        cross, temperature = config.cross_weight > 0 and config.hypergraph, config.contrast_temperature
+        if cross or config.within_weight > 0:
+            augmented = self(drop_edges(step.graphs, step.corpus.own, named(step.chance.key, "augmentation")), first)
+        if cross:
+            terms["cross"] = config.cross_weight * cross_behaviour_loss(augmented, nodes, temperature, step.shard)
+        if config.within_weight > 0:
+            within = within_behaviour_loss(views, augmented, nodes, temperature, config.hypergraph, step.shard)
+            terms["within"] = config.within_weight * within
+        return terms
+
+    def losses(self, step: Step) -> dict[str, Array]:
+        """The main loss, λ‖Θ‖² and the contrastive terms. Every device propagates the whole graphs."""
+        config, first = self.config, self.first_layer(step.corpus)
+        if self.is_initializing():  # every weight exists by now, and tracing the rest takes a second
+            return {}
+        views = self(step.graphs, first)
+        query = config.mix[0] * views.by_user.users[step.user] + config.mix[1] * views.baskets[step.mine.baskets]
+        terms = self.ranking_loss(step, step.noise("dropout").dropout("query", query, config.dropout), views.items)
+        return terms | self.penalty(step, first, self.users) | self.contrast(step, first, views)
+
+    def tables(self, corpus: Corpus) -> Tables:
+        views = self(corpus.graphs, self.first_layer(corpus))
+        tables = {"items": views.items, "basket_items": views.basket_items, "lent": views.by_user.lent}
+        return tables | ({} if self.users is None else {"own": views.by_user.own})

@@ -1,31 +1,31 @@
-"""BNCL's loss on one batch."""
+"""What the losses of all basket networks share: a batch, its targets, and the two ways to rank them."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
-from bncl_jax.contrastive import Nodes, cross_behaviour_loss, within_behaviour_loss
-from bncl_jax.dropping import Graphs, drop_edges
-from bncl_jax.network import Network, Views, repeat_bonus
+from bncl_jax.dropping import Graphs
+from common.embedding import ItemEmbedding
 from common.keys import Chance, Noise, named
 from common.losses import EXCLUDED, bpr, info_nce
-from common.negatives import Negatives, Sampler, draw_negatives
-from common.shards import ALONE, Shard
-
-CONTRASTED = 1024
-"""The paper's batch size. Of a larger batch, only this many rows are contrasted."""
+from common.model import Tables
+from common.negatives import Sampler, draw_negatives
+from common.shards import Shard
 
 
 class Corpus(NamedTuple):
     graphs: Graphs
-    drop_probabilities: tuple[Float[Array, " edges"], Float[Array, " edges"]]
     basket_user: Int[Array, " baskets"]
     pair: Int[Array, " edges"]
     """The same number for all edges between one user and one item."""
     attributes: Int[Array, "items width"]
     sampler: Sampler
+    own: Any = None
+    """What only this model needs."""
 
 
 class Batch(NamedTuple):
@@ -36,6 +36,31 @@ class Batch(NamedTuple):
     """Edges of the row's basket."""
     unbought: Int[Array, "rows targets"]
     """For BPR, an item that the row's user has never bought."""
+
+
+class Step(NamedTuple):
+    """All that a loss has to go on, apart from the weights."""
+
+    corpus: Corpus
+    graphs: Graphs
+    """Without the batch's targets, if the model hides them."""
+    batch: Batch
+    mine: Batch
+    """This device's rows."""
+    memory: Any
+    chance: Chance
+    shard: Shard
+
+    @property
+    def user(self) -> Int[Array, " rows"]:
+        return self.corpus.basket_user[self.mine.baskets]
+
+    @property
+    def items(self) -> Int[Array, "rows targets"]:
+        return self.graphs.users.item[self.mine.targets]
+
+    def noise(self, name: str) -> Noise:
+        return Noise.of(named(self.chance.key, name), self.mine.baskets)
 
 
 def hide(graphs: Graphs, targets: Int[Array, "rows targets"]) -> Graphs:
@@ -51,57 +76,77 @@ def _tally(group: Array, n_groups: int, chosen: Array, column: Array, weights: A
     return jnp.zeros((len(chosen), n)).at[row[group], column].add(weights, mode="drop")[row[chosen]]
 
 
-def hidden_target_loss(
-    net: Network, corpus: Corpus, graphs: Graphs, views: Views, query: Array, mine: Batch, negatives: Negatives
-) -> Float[Array, "rows targets"]:
-    """A softmax for each hidden item, against the shared negatives that are not in its basket."""
-    users, baskets, n = graphs.users, corpus.graphs.baskets, len(negatives.items)
-    items, column = users.item[mine.targets], negatives.column(jnp.arange(users.n_items))[users.item]
-    right, wrong = jnp.einsum("rd,rtd->rt", query, views.items[items]), query @ views.items[negatives.items].T
-    if net.config.repeats:
-        bias, bought = net.bias(graphs), jax.ops.segment_sum(users.weights, corpus.pair, len(corpus.pair))
-        right += bias[items] + repeat_bonus(net.gain, bought[corpus.pair[mine.targets]])
-        counts = _tally(users.group, users.n_groups, corpus.basket_user[mine.baskets], column, users.weights, n)
-        wrong += bias[negatives.items] + repeat_bonus(net.gain, counts)
-    inside = _tally(baskets.group, baskets.n_groups, mine.baskets, column, baskets.weights, n) > 0
-    return info_nce(right, jnp.where(inside, EXCLUDED, wrong + negatives.correction)[:, None])
+def repeat_bonus(gain: Float[Array, "... 2"], count: Float[Array, "..."]) -> Float[Array, "..."]:
+    """For an item in `count` of the user's other baskets: a step for the first, and more for each doubling."""
+    return gain[..., 0] * (count > 0) + gain[..., 1] * jnp.log1p(count)
 
 
-def bncl_loss(net: Network, corpus: Corpus, batch: Batch, chance: Chance, shard: Shard = ALONE) -> dict[str, Array]:
-    """The main loss, λ‖Θ‖², α₁ L_cross and α₂ L_within. Every device propagates the whole graphs."""
-    config, mine = net.config, Batch(*map(shard.take, batch))
-    graphs = hide(corpus.graphs, batch.targets) if config.loss == "softmax" else corpus.graphs
-    first = net.first_layer(corpus.attributes)
-    views, edge_item = net(graphs, first), graphs.users.item
-    user, item = corpus.basket_user[mine.baskets], edge_item[mine.targets]
-    query = config.mix[0] * views.by_user.users[user] + config.mix[1] * views.baskets[mine.baskets]
-    query = Noise.of(named(chance.key, "dropout"), mine.baskets).dropout("query", query, config.dropout)
-    if config.loss == "softmax":
-        negatives = draw_negatives(corpus.sampler, chance.phase, config.negatives)
-        losses = hidden_target_loss(net, corpus, graphs, views, query, mine, negatives)
-        terms = {"softmax": shard.share_of_mean(losses, mine.targets >= 0)}
-    else:
-        losses = bpr(*(jnp.einsum("rd,rtd->rt", query, views.items[items]) for items in (item, mine.unbought)))
-        terms = {"bpr": shard.share_of_mean(losses, mine.unbought >= 0)}
-    if config.l2:
-        lengths = jnp.sum(first**2, axis=1)
-        squares = lengths[item] + lengths[mine.unbought] * (mine.unbought >= 0)
-        squares += 0 if net.users is None else jnp.sum(net.users**2, axis=1)[user, None]
-        terms["l2"] = config.l2 * shard.share_of_mean(squares, mine.targets >= 0)
-    cross = config.cross_weight > 0 and config.hypergraph
-    if cross or config.within_weight > 0:
-        augmented = net(drop_edges(graphs, corpus.drop_probabilities, named(chance.key, "augmentation")), first)
-        baskets, edges = batch.baskets[:CONTRASTED], batch.targets[:CONTRASTED, 0]
-        nodes = Nodes(
-            *(jnp.where(baskets >= 0, x, -1) for x in (corpus.basket_user[baskets], baskets, edge_item[edges]))
-        )
-        if cross:
-            terms["cross"] = config.cross_weight * cross_behaviour_loss(
-                augmented, nodes, config.contrast_temperature, shard
-            )
-        if config.within_weight > 0:
-            within = within_behaviour_loss(
-                views, augmented, nodes, config.contrast_temperature, config.hypergraph, shard
-            )
-            terms["within"] = config.within_weight * within
-    return terms
+class BasketNetwork(nn.Module):
+    """An item table, and the losses on a query vector for each basket. A model adds `losses` and `tables`."""
+
+    config: Any
+    n_users: int
+    n_items: int
+    n_labels: int
+
+    @property
+    def initializer(self) -> nn.initializers.Initializer:
+        return nn.initializers.normal(0.1)
+
+    def setup(self) -> None:
+        self.item = ItemEmbedding(self.n_items, self.n_labels, self.config.dimensions, self.initializer)
+        if self.config.repeats:
+            self.gain = self.param("gain", nn.initializers.ones, (2,))
+            self.popularity_gain = self.param("popularity_gain", nn.initializers.ones, ())
+
+    def first_layer(self, corpus: Corpus) -> Float[Array, "items d"]:
+        return self.item(jnp.arange(self.n_items), corpus.attributes)
+
+    def bias(self, graphs: Graphs) -> Float[Array, " items"]:
+        return self.popularity_gain * jnp.log(graphs.users.item_degrees() + 0.5)
+
+    def repeat_tables(self, corpus: Corpus) -> Tables:
+        return {"gain": self.gain, "bias": self.bias(corpus.graphs)} if self.config.repeats else {}
+
+    def softmax_losses(
+        self,
+        step: Step,
+        query: Float[Array, "rows d"],
+        table: Float[Array, "items d"],
+        adjust: Callable[[Array, Array, Array], Array] = lambda logits, items, counts: logits,
+    ) -> Float[Array, "rows targets"]:
+        """A softmax for each hidden item, against the shared negatives that are not in its basket.
+
+        `adjust` may change the logits, given their items and how often the user has bought each.
+        """
+        corpus, mine, users, baskets = step.corpus, step.mine, step.graphs.users, step.corpus.graphs.baskets
+        negatives = draw_negatives(corpus.sampler, step.chance.phase, self.config.negatives)
+        n, column = len(negatives.items), negatives.column(jnp.arange(users.n_items))[users.item]
+        bought = jax.ops.segment_sum(users.weights, corpus.pair, len(corpus.pair))[corpus.pair[mine.targets]]
+        counts = _tally(users.group, users.n_groups, step.user, column, users.weights, n)
+        right = adjust(jnp.einsum("rd,rtd->rt", query, table[step.items]), step.items, bought)
+        wrong = adjust(query @ table[negatives.items].T, negatives.items, counts)
+        if self.config.repeats:
+            bias = self.bias(step.graphs)
+            right += bias[step.items] + repeat_bonus(self.gain, bought)
+            wrong += bias[negatives.items] + repeat_bonus(self.gain, counts)
+        inside = _tally(baskets.group, baskets.n_groups, mine.baskets, column, baskets.weights, n) > 0
+        return info_nce(right, jnp.where(inside, EXCLUDED, wrong + negatives.correction)[:, None])
+
+    def ranking_loss(
+        self, step: Step, query: Float[Array, "rows d"], table: Float[Array, "items d"]
+    ) -> dict[str, Array]:
+        mine = step.mine
+        if self.config.loss == "softmax":
+            return {"softmax": step.shard.share_of_mean(self.softmax_losses(step, query, table), mine.targets >= 0)}
+        losses = bpr(*(jnp.einsum("rd,rtd->rt", query, table[items]) for items in (step.items, mine.unbought)))
+        return {"bpr": step.shard.share_of_mean(losses, mine.unbought >= 0)}
+
+    def penalty(self, step: Step, items: Float[Array, "items d"], users: Array | None = None) -> dict[str, Array]:
+        """λ times the squares of each triple's vectors."""
+        if not self.config.l2:
+            return {}
+        lengths, unbought = jnp.sum(items**2, axis=1), step.mine.unbought
+        squares = lengths[step.items] + lengths[unbought] * (unbought >= 0)
+        squares += 0 if users is None else jnp.sum(users**2, axis=1)[step.user, None]
+        return {"l2": self.config.l2 * step.shard.share_of_mean(squares, step.mine.targets >= 0)}

@@ -18,6 +18,19 @@ class UserView(NamedTuple):
     """e_u = own_u + Σ lent_i / √(number of purchases), which also serves a user or a purchase that is new."""
 
 
+class Views(NamedTuple):
+    by_user: UserView
+    basket_items: Float[Array, "items d"]
+    """e_i^B."""
+    baskets: Float[Array, "baskets d"]
+    """e_b."""
+
+    @property
+    def items(self) -> Float[Array, "items d"]:
+        """e_i = e_i^U + e_i^B."""
+        return self.by_user.items + self.basket_items
+
+
 def inverse(degrees: Float[Array, " n"], power: float) -> Float[Array, "n 1"]:
     """degrees ** -power, and 0 for a node without edges."""
     return jnp.where(degrees > 0, jnp.where(degrees > 0, degrees, 1) ** -power, 0)[:, None]
@@ -60,6 +73,6 @@ def hypergraph_convolution(graph: Graph, items: Float[Array, "items d"], layers:
     return total / (layers + 1)
 
 
-def pool_baskets(graph: Graph, items: Float[Array, "items d"]) -> Float[Array, "baskets d"]:
-    """e_b: the mean of a basket's e_i^B."""
-    return inverse(graph.group_degrees(), 1) * neighbour_sums(graph, items, to_items=False)
+def neighbour_means(graph: Graph, x: Float[Array, "senders d"], to_items: bool = False) -> Float[Array, "receivers d"]:
+    """On the hypergraph and e_i^B, this is e_b."""
+    return inverse(graph.item_degrees() if to_items else graph.group_degrees(), 1) * neighbour_sums(graph, x, to_items)

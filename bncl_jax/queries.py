@@ -32,5 +32,11 @@ class BasketQueries(Queries):
         gap = self.baskets.values[index] - self.basket[query]
         return query[gap != 0], self.purchases.values[index[gap != 0]], gap[gap != 0]
 
+    def history(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """As `other_purchases`, with each basket's age: 1 for the nearest to the query's, an earlier one first."""
+        query, item, gap = self.other_purchases()
+        baskets, basket = np.unique((query << 32) + 2 * np.abs(gap) + (gap > 0), return_inverse=True)
+        return query, item, (np.arange(len(baskets)) - np.searchsorted(baskets, baskets >> 32 << 32))[basket] + 1
+
     def blank(self) -> np.ndarray:
         return super().blank() & (self.purchases.lengths == 0)

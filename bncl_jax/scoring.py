@@ -1,6 +1,5 @@
-"""Scoring any basket with a trained BNCL, whether or not it or its user was in the graphs."""
+"""Scoring any basket, whether or not it or its user was in the graphs."""
 
-from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -8,8 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from bncl_jax.config import BNCLConfig
-from bncl_jax.network import repeat_bonus
+from bncl_jax.objective import repeat_bonus
 from bncl_jax.queries import MAX_HISTORY, BasketQueries
 from common.model import Tables
 
@@ -25,6 +23,9 @@ class Entries(NamedTuple):
     """Its weight in e_b."""
     elsewhere: Float[Array, " entries"]
     """In how many of the user's other baskets."""
+
+    def pool(self, weights: Float[Array, " entries"], table: Float[Array, "items d"], rows: int) -> Array:
+        return jax.ops.segment_sum(weights[:, None] * table[self.item], self.query, rows)
 
 
 def entries_of(queries: BasketQueries, n_items: int) -> Entries:
@@ -45,16 +46,14 @@ def entries_of(queries: BasketQueries, n_items: int) -> Entries:
     return Entries._make([query, item, in_user, in_basket, elsewhere])
 
 
-@partial(jax.jit, static_argnames="config")
-def score_items(config: BNCLConfig, tables: Tables, user: Int[Array, " rows"], entries: Entries) -> Array:
-    """y = (1 - r) e_u·e_i + r e_b·e_i, and with `repeats` the bias and the bonus."""
-    parts = config.mix[0] * entries.in_user[:, None] * tables["lent"][entries.item]
-    parts += config.mix[1] * entries.in_basket[:, None] * tables["basket_items"][entries.item]
-    query = jax.ops.segment_sum(parts, entries.query, len(user))
-    if "own" in tables:
-        query += config.mix[0] * jnp.where(user[:, None] >= 0, tables["own"][user], 0)
-    scores = query @ tables["items"].T
-    if not config.repeats:
+def user_rows(table: Float[Array, "users d"], user: Int[Array, " rows"]) -> Float[Array, "rows d"]:
+    """Zeros for a user whom training never saw."""
+    return jnp.where(user[:, None] >= 0, table[user], 0)
+
+
+def with_repeats(tables: Tables, scores: Float[Array, "rows items"], entries: Entries) -> Float[Array, "rows items"]:
+    """The scores with the bias and the bonus, if the model has them."""
+    if "gain" not in tables:
         return scores
     bonus = repeat_bonus(tables["gain"], entries.elsewhere)
     return (scores + tables["bias"]).at[entries.query, entries.item].add(bonus, mode="drop")

@@ -24,6 +24,7 @@ Positive = Annotated[float, Bounds(1e-30, 1e30, "a number above 0")]
 Weight = Annotated[float, Bounds(0, 1e30, "a number from 0")]
 Share = Annotated[float, Bounds(0, 1, "a number from 0 to 1")]
 Rate = Annotated[float, Bounds(0, math.nextafter(1, 0), "a number from 0 to below 1")]
+Presets = dict[str, dict[str, Any]]
 
 
 def _complaint(value: Any, hint: Any) -> str | None:
@@ -57,7 +58,7 @@ class Config:
 class ModelConfig(Config):
     """A model's own settings."""
 
-    presets: ClassVar[dict[str, dict[str, Any]]] = {"tuned": {}, "paper": {}}
+    presets: ClassVar[Presets] = {"tuned": {}, "paper": {}}
     """For each preset, the settings of any group that differ from their defaults."""
 
 
@@ -93,8 +94,10 @@ class TrainConfig(Config):
     """The cutoff of that NDCG. By default the task's largest."""
     batch_size: Count | None = None
     """Examples in a step, over all devices. By default it follows the size of the data."""
+    optimiser: Literal["adam", "adagrad", "momentum"] = "adam"
+    """Adam, Adagrad, or gradient descent with momentum 0.9."""
     learning_rate: Positive = 1e-3
-    """Adam's step size."""
+    """The optimiser's step size."""
     weight_decay: Weight = 0.0
     """Decoupled weight decay, as in AdamW."""
     averaging: Rate = 0.0

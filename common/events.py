@@ -26,6 +26,11 @@ class Events:
     ordered: bool = True
     """False when nothing says which of a user's baskets came first."""
 
+    @property
+    def pairs(self) -> np.ndarray:
+        """A number for each row, the same for all rows of one user and one item."""
+        return self.user.astype(np.int64) * len(self.item_ids) + self.item
+
 
 @dataclass(frozen=True)
 class Catalogue:

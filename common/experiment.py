@@ -39,7 +39,7 @@ def make_split(task: Task, dataset: Dataset, settings: Settings) -> Split:
                 f"There is too little data for a {name} part. It needs users with at least 4 events, or baskets with "
                 "at least 3 items; add data, loosen the filters, choose another split, or keep no test part."
             )
-        return part[np.sort(generator(named(key, name)).permutation(len(part))[: config.max_queries])]
+        return part[part.sample(generator(named(key, name)), config.max_queries)]
 
     validation = cut(split.validation, "validation")
     return replace(split, validation=validation, test=None if split.test is None else cut(split.test, "test"))
@@ -123,7 +123,7 @@ class Experiment:
         data, log = training_part(dataset, np.ones(len(dataset.events.user), bool), ranker.mask_seen)
         tables = self._prepare(data, log)
         if isinstance(tables, Trainer):
-            config = replace(settings.train, epochs=best_epoch(history))
+            config = replace(settings.train, epochs=best_epoch(history) - tables.pretraining)
             self.display.say(f"Refitting on every event for {config.epochs} epochs.")
             tables = Loop(tables, config, self.devices, self.display, self._checkpoints("refit-")).run(None).tables
         evidence = ranker.evidence and ranker.evidence.recount(data)

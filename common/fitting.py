@@ -1,6 +1,7 @@
 """`fit`: from a file or frame to a recommender, and to a run's folder if one is given."""
 
 import contextlib
+import time
 from dataclasses import fields, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from common.config import Runtime
+from common.cost import COST, cost
 from common.devices import Devices, configure
 from common.display import Display
 from common.errors import InputError
@@ -20,7 +22,7 @@ from common.reading.config import NAMED_TASKS
 from common.reading.load import load_dataset, read_item_vectors
 from common.reading.sources import Source
 from common.recommender import Recommender
-from common.runs import open_run, refuse_if_used
+from common.runs import open_run, refuse_if_used, seconds_trained
 from common.saving import Fitted
 from common.settings import Settings, resolve
 from common.storage import write_json
@@ -88,7 +90,7 @@ def fit(
     options: dict[str, Any],
 ) -> R:
     """`options` holds the model's name, and any fields of `Runtime` and of the settings."""
-    task, folder = kind.task, None if out is None else Path(out).expanduser()
+    began, task, folder = time.perf_counter(), kind.task, None if out is None else Path(out).expanduser()
     settings, runtime = _settle(task, dict(options), folder is not None)
     if folder is not None:
         refuse_if_used(folder, runtime.resume)
@@ -116,9 +118,11 @@ def fit(
             display.say(f"The run in {folder} has already finished.")
             return kind.load(folder)
         _announce(display, task, facts)
+        began -= 0 if folder is None else seconds_trained(folder)
         model = kind(_carry_out(Experiment(task, settings, split, devices, display, vectors, folder), dataset, facts))
         if folder is not None and devices.host == 0:
             model.save(folder / "model")
+            write_json(folder / COST, cost(time.perf_counter() - began))
             write_json(folder / "metrics.json", model.metrics)  # last, since it marks the run as finished
         devices.wait("run saved")
         return model

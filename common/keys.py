@@ -67,3 +67,8 @@ class Noise(NamedTuple):
     def dropout(self, name: str, x: Float[Array, "... d"], rate: float) -> Float[Array, "... d"]:
         bits = Noise(self.named(name).streams[..., None]).fold(np.arange(x.shape[-1])).streams
         return jnp.where(bits >= np.uint32(rate * 2**32), x / (1 - rate), 0)
+
+
+def dropout(noise: Noise | None, name: str, x: Float[Array, "... d"], rate: float) -> Float[Array, "... d"]:
+    """Noise switches dropout on."""
+    return x if noise is None else noise.dropout(name, x, rate)

@@ -22,6 +22,8 @@ class Trainer(ABC):
 
     constants: Any
     """The arrays that `loss` reads but never changes."""
+    pretraining: int = 0
+    """Epochs on another objective that come before the configured ones. The optimiser starts afresh after them."""
 
     @abstractmethod
     def init(self, key: Array) -> tuple[Any, Any]:

@@ -12,13 +12,13 @@ LINE = 2**31
 
 
 class Sampler(NamedTuple):
-    """Each item owns a stretch of a line, as long as the square root of its training count."""
+    """Each item owns a stretch of a line, as long as a power of its training count."""
 
     ends: UInt32[Array, " items"]
 
     @staticmethod
-    def of(counts: np.ndarray) -> "Sampler":
-        ends = np.cumsum(np.sqrt(counts, dtype=np.float64))
+    def of(counts: np.ndarray, power: float = 0.5) -> "Sampler":
+        ends = np.cumsum(counts.astype(np.float64) ** power)
         return Sampler(jnp.asarray(np.round(ends / ends[-1] * LINE).astype(np.uint32)))
 
 

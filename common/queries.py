@@ -42,6 +42,10 @@ class Holdout:
     def __getitem__(self, rows: np.ndarray) -> "Holdout":
         return Holdout(self.queries[rows], self.targets[rows])
 
+    def sample(self, rng: np.random.Generator, most: int) -> np.ndarray:
+        """The ascending rows of a random sample."""
+        return np.sort(rng.permutation(len(self))[:most])
+
 
 @dataclass(frozen=True)
 class TrainingData:

@@ -75,7 +75,7 @@ class Ranker:
 
     def with_evidence(self, evidence: Evidence, validation: Holdout, key: jax.Array, devices: Devices) -> "Ranker":
         """This ranker with `evidence`, weighed so as to find the validation targets."""
-        chosen = np.sort(generator(named(key, "queries")).permutation(len(validation))[:MAX_BLEND_QUERIES])
+        chosen = validation.sample(generator(named(key, "queries")), MAX_BLEND_QUERIES)
         validation = validation[chosen]
         seed = generator(named(key, "candidates")).integers(2**31)
 

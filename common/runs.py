@@ -1,6 +1,7 @@
 """A run's folder: who may write to it, and whether it may be resumed."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,12 @@ def read_record(folder: Path) -> dict[str, Any]:
     if newer:
         raise InputError(f"The run in {folder} was made by a newer release; upgrade denoiserec.")
     return record
+
+
+def seconds_trained(folder: Path) -> float:
+    """The time of the epochs that a stopped run has behind it."""
+    lines = (line for file in folder.glob("*history.jsonl") for line in file.read_text().splitlines())
+    return sum(json.loads(line)["train_seconds"] for line in lines)
 
 
 def differences(before: dict[str, Any], now: dict[str, Any]) -> list[str]:

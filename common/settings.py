@@ -26,6 +26,12 @@ class Entry(NamedTuple):
     model: str
 
 
+def baseline(package: str, name: str, model: str | None = None) -> Entry:
+    """The line of a module that holds the classes `NameConfig` and, unless another `model` serves, `Name`."""
+    module = f"{package}.{name.lower()}"
+    return Entry(f"{module}:{name}Config", model or f"{module}:{name}")
+
+
 @dataclass(frozen=True)
 class Settings:
     """Everything that decides a run's result, apart from its data."""

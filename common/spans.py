@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,15 @@ class Spans:
         owner, index = self.flat()
         held, keys = np.sort(np.append((owner << 32) + self.values[index], 2**62)), (row << 32) + value
         return (held[np.searchsorted(held, keys)] == keys) & (value >= 0)
+
+    def matrix(self, columns: int) -> sparse.csr_array:
+        """[lists, columns]: how often each list holds each value."""
+        owner, index = self.flat()
+        return sparse.csr_array((np.ones(len(owner), np.float32), (owner, self.values[index])), (len(self), columns))
+
+    def means(self, columns: int) -> sparse.csr_array:
+        """The matrix whose product with a table is the mean of each list's rows."""
+        return sparse.diags_array(1 / np.maximum(self.lengths, 1, dtype=np.float32)) @ self.matrix(columns)
 
     def padded(self, width: int) -> np.ndarray:
         """[lists, width], filled up on the right with -1. No list may be longer."""

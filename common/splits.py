@@ -78,7 +78,7 @@ def _catalogue_of(catalogue: Catalogue, items: np.ndarray) -> Catalogue:
 
 def repeat_share(events: Events) -> float:
     """The share of events whose user had bought the item before."""
-    pairs = np.sort(events.user.astype(np.int64) * len(events.item_ids) + events.item)
+    pairs = np.sort(events.pairs)
     return float(np.count_nonzero(pairs[1:] == pairs[:-1]) / max(len(pairs), 1))
 
 

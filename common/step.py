@@ -24,14 +24,18 @@ class TrainState(NamedTuple):
 
 
 def make_optimiser(config: TrainConfig) -> optax.GradientTransformation:
-    """AdamW. Biases and scales, the parameters with a single axis or a name that says so, do not decay."""
+    """Weight decay is decoupled. It spares biases and scales: parameters with one axis, or a name that says so."""
 
     def decays(path: tuple[Any, ...], x: Array) -> bool:
         return x.ndim > 1 and path[-1].key not in ("bias", "scale")
 
-    return optax.adamw(
-        config.learning_rate, weight_decay=config.weight_decay, mask=lambda tree: jax.tree.map_with_path(decays, tree)
-    )
+    directions = {
+        "adam": optax.scale_by_adam(),
+        "adagrad": optax.scale_by_rss(0.0, eps=1e-6),
+        "momentum": optax.trace(0.9),
+    }
+    decay = optax.add_decayed_weights(config.weight_decay, lambda tree: jax.tree.map_with_path(decays, tree))
+    return optax.chain(directions[config.optimiser], decay, optax.scale_by_learning_rate(config.learning_rate))
 
 
 def init_state(trainer: Trainer, config: TrainConfig, key: Array) -> TrainState:

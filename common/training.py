@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -19,10 +19,12 @@ from common.errors import TrainingError
 from common.keys import named
 from common.model import Tables, Trainer
 from common.shards import Shard
-from common.step import TrainState, init_state, train_step
+from common.step import TrainState, init_state, make_optimiser, train_step
 
 History = list[dict[str, Any]]
 STEPS_IN_A_CALL = 12
+CHECKPOINT_SECONDS = 20
+"""An epoch that is not evaluated gets a checkpoint only if the last one is this old."""
 
 
 class Trained(NamedTuple):
@@ -102,18 +104,24 @@ class Loop:
         if self.checkpoints and (found := self.checkpoints.restore(state)):
             state, best, history = found
             self.display.say(f"Resumed after epoch {len(history)}.")
-        while not finished(history, self.config):
-            number = len(history) + 1
+        config, pretraining, saved = self.config, self.trainer.pretraining, time.perf_counter()
+        while not finished(history, replace(config, epochs=pretraining + config.epochs)):
+            number, counted = len(history) + 1, len(history) + 1 - pretraining
+            if pretraining and counted == 1:
+                state = state._replace(optimiser=make_optimiser(config).init(state.params))
             state, line = self.epoch(state, number)
-            tables = _on_host(self.trainer.export(state.average, state.memory))
+            due = counted > 0 and (counted % config.eval_every == 0 or counted == config.epochs)
+            kept = due or time.perf_counter() - saved > CHECKPOINT_SECONDS
+            tables = _on_host(self.trainer.export(state.average, state.memory)) if kept else {}
             _require_finite(line, tables)
-            if validate and (number % self.config.eval_every == 0 or number == self.config.epochs):
+            if validate and due:
                 line["validation"] = validate(tables)
             history.append(line)
             best = tables if best_epoch(history) == number else best
             self.display.record(line, "train" if validate else "refit")
-            if self.checkpoints:
+            if self.checkpoints and kept:
                 self.checkpoints.save(state, best, history)
+                saved = time.perf_counter()
             self.display.epoch(line)
         assert best is not None
         return Trained(best, history)

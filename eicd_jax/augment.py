@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from common.keys import Noise
 from eicd_jax.packing import Layout
@@ -19,15 +19,21 @@ class View(NamedTuple):
     masked: Bool[Array, " slots"]
     lengths: Int[Array, " rows"]
 
+    def of(self, vectors: Float[Array, "... slots d"], mask: Float[Array, "... d"]) -> Float[Array, "... slots d"]:
+        return jnp.where(self.masked[:, None], mask, vectors[..., self.source, :])
+
 
 def augment(layout: Layout, lengths: Int[Array, " rows"], noise: Noise, shares: tuple[float, float, float]) -> View:
-    """Give each row one of the three operators, at random. `noise` has a stream for each row.
-
-    Crop keeps a run of the row, mask hides events anywhere in it, and reorder shuffles a run; `shares` are their sizes.
-    """
-    row, place, slots = layout.row, layout.place, jnp.arange(len(layout.row))
+    """Give each row one of the three operators, at random, on its share of the row. `noise` has a stream for each."""
     operator = (noise.uniform("operator") * 3).astype(int)
-    size = jnp.round(jnp.asarray(shares)[operator] * lengths).astype(int)
+    return operate(layout, lengths, noise, operator, jnp.round(jnp.asarray(shares)[operator] * lengths).astype(int))
+
+
+def operate(
+    layout: Layout, lengths: Int[Array, " rows"], noise: Noise, operator: Int[Array, " rows"], size: Int[Array, " rows"]
+) -> View:
+    """Crop keeps a run of `size` events, mask hides as many anywhere in the row, and reorder shuffles a run."""
+    row, place, slots = layout.row, layout.place, jnp.arange(len(layout.row))
     size = jnp.where(operator == CROP, jnp.clip(size, 1, lengths), size)
     begin = (noise.uniform("begin") * (lengths - size + 1)).astype(int)
     # One sort serves two operators: masking shuffles the whole row, and hides what came from its first places.

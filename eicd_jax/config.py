@@ -1,47 +1,78 @@
-"""EICD-Rec's settings. The defaults are the tuned preset's."""
+"""The settings of EICD-Rec, in the layers that its baselines share. The defaults are the tuned preset's."""
 
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from common.config import Count, ModelConfig, Positive, Rate, Share, Weight
+from common.config import Count, ModelConfig, Positive, Presets, Rate, Share, Weight
+from common.errors import InputError
+
+TUNED: dict[str, Any] = {"learning_rate": 3e-3, "weight_decay": 0.1, "averaging": 0.995}
+"""The optimiser of every tuned preset."""
 
 
 @dataclass(frozen=True)
-class EICDConfig(ModelConfig):
-    """EICD-Rec."""
+class SequenceConfig(ModelConfig):
+    """Any network that reads a history."""
 
     dimensions: Count = 128
     """The width d of every vector."""
-    layers: Count = 1
-    """Blocks in each tower."""
     max_length: Count = 50
     """The most events n that the encoder sees at once."""
     dropout: Rate = 0.5
     """The share of activations dropped in training."""
-    mixer: Literal["causal", "circular", "none"] = "causal"
-    """The filter's form. A circular one looks ahead, so it is trained on each prefix at its last position only."""
-    category_tower: bool = True
-    """Model the sequence of categories too: the paper's explicit intent."""
     attributes: bool = True
     """Add the vectors of an item's attributes to its own."""
-    loss: Literal["softmax", "bce"] = "softmax"
-    """A softmax over cosines with shared negatives, or Eq. 15: inner products and one negative."""
+    loss: Literal["softmax", "cross-entropy", "bce"] = "softmax"
+    """A softmax over cosines, one over inner products, or Eq. 15: inner products and one negative."""
     negatives: Count = 1024
-    """Shared negatives in each step of the softmax."""
+    """Shared negatives in each step of either softmax. A catalogue of no more is taken whole."""
     temperature: Positive = 0.07
     """Divides the softmax's cosines."""
     lookahead: Share = 0.4
     """The softmax's weight on the event after the next, and its square on the one after that."""
-    category_weight: Weight = 0.3
-    """The weight of the category loss."""
-    intents: Count = 256
-    """The number Z of K-means clusters."""
-    intent_weight: Weight = 0.02
-    """λ₁, the weight of the intent loss."""
+
+    @property
+    def prefixes(self) -> bool:
+        """Whether each prefix is a training row of its own, with a loss at its last position only."""
+        return False
+
+
+@dataclass(frozen=True)
+class TowerConfig(SequenceConfig):
+    """A stack of blocks."""
+
+    layers: Count = 1
+    """Blocks in each tower."""
+    mixer: Literal["causal", "circular", "leaking", "attention", "none"] = "causal"
+    """What mixes positions. A circular filter looks ahead, so it is trained on each prefix at its last position only.
+    leaking trains it at every position, as the paper's text has it, where each sees its own label."""
+    heads: Count = 2
+    """Heads of the attention mixer."""
+    expansion: Count = 1
+    """The feed-forward network's width, in multiples of d."""
+    inputs: Literal["plain", "normalised"] = "plain"
+    """Add faint position vectors; or, as S3-Rec's backbone does, full ones counted from the end, and normalise."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.mixer == "attention" and self.dimensions % self.heads:
+            raise InputError(
+                f"{self.heads} heads cannot share {self.dimensions} dimensions; make one divide the other."
+            )
+
+    @property
+    def prefixes(self) -> bool:
+        return self.mixer == "circular"
+
+
+@dataclass(frozen=True)
+class ViewConfig(TowerConfig):
+    """A tower that also contrasts augmented views."""
+
     sequence_weight: Weight = 0.02
     """λ₂, the weight of the sequence loss."""
     contrast: Literal["cosine", "inner"] = "cosine"
-    """The similarity in both contrastive losses."""
+    """The similarity in the contrastive losses."""
     contrast_temperature: Positive = 0.2
     """Divides that similarity."""
     clean_view: bool = True
@@ -53,8 +84,41 @@ class EICDConfig(ModelConfig):
     reorder: Share = 0.6
     """The share that is shuffled."""
 
-    presets: ClassVar[dict[str, dict[str, Any]]] = {
-        "tuned": {"learning_rate": 3e-3, "weight_decay": 0.1, "averaging": 0.995, "evidence": True},
+    @property
+    def contrastive(self) -> bool:
+        return self.sequence_weight > 0
+
+    @property
+    def augmented(self) -> int:
+        """How many augmented views a step encodes."""
+        return 0 if not self.contrastive else 1 if self.clean_view else 2
+
+
+@dataclass(frozen=True)
+class IntentConfig(ViewConfig):
+    """A tower that also contrasts views with K-means intents."""
+
+    intents: Count = 256
+    """The number Z of K-means clusters."""
+    intent_weight: Weight = 0.02
+    """λ₁, the weight of the intent loss."""
+
+    @property
+    def contrastive(self) -> bool:
+        return self.intent_weight > 0 or self.sequence_weight > 0
+
+
+@dataclass(frozen=True)
+class EICDConfig(IntentConfig):
+    """EICD-Rec."""
+
+    category_tower: bool = True
+    """Model the sequence of categories too: the paper's explicit intent."""
+    category_weight: Weight = 0.3
+    """The weight of the category loss."""
+
+    presets: ClassVar[Presets] = {
+        "tuned": TUNED | {"evidence": True},
         "paper": {
             "mixer": "circular",
             "layers": 2,
@@ -72,7 +136,3 @@ class EICDConfig(ModelConfig):
             "stop_cutoff": 10,
         },
     }
-
-    @property
-    def contrastive(self) -> bool:
-        return self.intent_weight > 0 or self.sequence_weight > 0

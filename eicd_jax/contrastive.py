@@ -1,4 +1,4 @@
-"""The two contrastive losses. Vectors come in already scaled, so that similarity is their inner product."""
+"""The contrastive losses. Vectors come in already scaled, so that similarity is their inner product."""
 
 import jax
 import jax.numpy as jnp
@@ -6,6 +6,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from common.losses import EXCLUDED, info_nce
 from common.shards import ALONE, Shard
+from eicd_jax.packing import Layout
 
 
 def intent_contrastive_loss(
@@ -32,6 +33,38 @@ def sequence_contrastive_loss(
 ) -> Array:
     """Eq. 25–26: each view picks the other view of its row among both views of other users. Owner -1 is padding."""
     others = shard.gather(views.swapaxes(0, 1)).reshape(-1, views.shape[-1])
+    return partner_loss(jnp.sum(views[0] * views[1], axis=-1), views @ others.T, owner, shard)
+
+
+def partner_loss(
+    positive: Float[Array, " rows"], logits: Float[Array, "2 rows others"], owner: Int[Array, " rows"], shard: Shard
+) -> Array:
+    """Summed over both views. `logits` has a column for each view of each row of each device, in that order."""
     other_owner = jnp.repeat(shard.gather(owner), 2)
-    negatives = jnp.where((other_owner >= 0) & (other_owner != owner[:, None]), views @ others.T, EXCLUDED)
-    return shard.share_of_mean(info_nce(jnp.sum(views[0] * views[1], axis=-1), negatives).sum(axis=0), owner >= 0)
+    negatives = jnp.where((other_owner >= 0) & (other_owner != owner[:, None]), logits, EXCLUDED)
+    return shard.share_of_mean(info_nce(positive, negatives).sum(axis=0), owner >= 0)
+
+
+def concatenated_contrastive_loss(
+    layout: Layout,
+    states: Float[Array, "2 slots d"],
+    lengths: Int[Array, "2 rows"],
+    owner: Int[Array, " rows"],
+    shard: Shard = ALONE,
+) -> Array:
+    """The sequence loss on all of a row's states laid end to end, latest first, with zeros for padding.
+
+    Only the wider buckets reach far back, so products are summed over bands of places, each on the rows that have it.
+    """
+    positive, logits, first, reached = jnp.zeros(()), jnp.zeros(()), 0, 0
+    for rows, width in layout.buckets:
+        if width > reached:
+            place = lengths[:, first:, None] - 1 - jnp.arange(reached, width)
+            band = states[jnp.arange(2)[:, None, None], layout.first[first:, None] + jnp.maximum(place, 0)]
+            band = jnp.where(place[..., None] >= 0, band, 0).reshape(2, len(owner) - first, -1)
+            others = shard.gather(band.swapaxes(0, 1)).reshape(-1, band.shape[-1])
+            products = (band @ others.T).reshape(2, len(owner) - first, shard.count, -1)
+            logits += jnp.pad(products, [(0, 0), (first, 0), (0, 0), (2 * first, 0)])
+            positive += jnp.pad(jnp.sum(band[0] * band[1], axis=-1), (first, 0))
+        first, reached = first + rows, width
+    return partner_loss(positive, logits.reshape(2, len(owner), -1), owner, shard)

@@ -1,6 +1,6 @@
 """EICD-Rec (Scientific Reports, 2025, s41598-025-03047-y) as a model for the shared loop."""
 
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,29 +10,17 @@ from jaxtyping import Array, Float
 
 from common.devices import Devices
 from common.embedding import start_from
-from common.keys import Chance, generator, named
-from common.kmeans import kmeans
-from common.model import Model, Tables, Trainer
-from common.negatives import Sampler
+from common.keys import named
+from common.model import Model, Tables
 from common.queries import Queries, TrainingData
-from common.sampling import draw_unowned
-from common.shards import ALONE, Shard
-from common.spans import Spans
 from eicd_jax.config import EICDConfig
 from eicd_jax.encoder import Embeddings, Encoder, Labels
-from eicd_jax.objective import Corpus, eicd_loss, lay_out
+from eicd_jax.intents import find_intents
+from eicd_jax.objective import eicd_loss
 from eicd_jax.packing import Layout
+from eicd_jax.rows import Step
 from eicd_jax.scoring import encode, score_items, user_points
-from eicd_jax.windows import Dealer, cut_windows
-
-KMEANS_ITERATIONS = 8
-KMEANS_USERS = 40_000
-"""The intents of more users than this are found from a fresh sample each epoch."""
-
-
-@cache
-def _kmeans_step(devices: Devices) -> Any:
-    return devices.compile(partial(kmeans, iterations=KMEANS_ITERATIONS))
+from eicd_jax.trainer import WindowTrainer
 
 
 @partial(jax.jit, static_argnums=0)
@@ -52,30 +40,17 @@ def _item_tables(embeddings: Embeddings, params: Any, labels: Labels) -> Tables:
     return tables | ({"categories": net.categories, "category": labels.category} if net.n_categories else {})
 
 
-class EICDTrainer(Trainer):
+class EICDTrainer(WindowTrainer):
     """Its memory holds the intents' centroids and, for Eq. 15, the epoch's negatives."""
 
     def __init__(self, config: EICDConfig, data: TrainingData, batch_size: int | None) -> None:
-        self.config, self.data = config, data
-        events, catalogue, users = data.events, data.catalogue, np.arange(data.n_users)
-        self.histories = Queries(users, Spans.grouped(events.item, events.user, users))
-        windows = cut_windows(self.histories.visible, config.max_length, prefixes=config.mixer == "circular")
-        self.dealer = Dealer.of(windows.lengths, data.n_items, batch_size)
-        categories, self.category = np.unique(catalogue.category, return_inverse=True)
+        super().__init__(config, data, batch_size)
+        categories = int(self.category.max()) + 1
         self.embeddings = Embeddings(
             config,
             data.n_items,
-            n_labels=len(catalogue.labels) if config.attributes else 0,
-            n_categories=len(categories) if config.category_tower and len(categories) > 1 else 0,
-        )
-        self.constants = Corpus(
-            jnp.asarray(events.item),
-            jnp.asarray(events.user),
-            jnp.asarray(windows.start),
-            jnp.asarray(windows.lengths),
-            Labels(jnp.asarray(self.category), jnp.asarray(catalogue.attributes)),
-            Sampler.of(data.popularity),
-            Sampler.of(np.bincount(self.category, data.popularity)),
+            n_labels=len(data.catalogue.labels) if config.attributes else 0,
+            n_categories=categories if config.category_tower and categories > 1 else 0,
         )
 
     def init(self, key: Array) -> tuple[Any, Any]:
@@ -87,32 +62,18 @@ class EICDTrainer(Trainer):
 
     def _unowned(self, key: Array) -> dict[str, np.ndarray]:
         """For each event, an item and a category that its user does not have."""
-        if self.config.loss != "bce":
-            return {}
-        rng, user, item = generator(named(key, "unowned")), self.data.events.user, self.data.events.item
-        draws = [draw_unowned(rng, user, codes, codes.max() + 1, user) for codes in (item, self.category[item])]
-        return {"unowned": np.stack(draws)}
-
-    def batches(self, key: Array) -> tuple[np.ndarray, ...]:
-        return self.dealer.batches(generator(key))
+        item = self.data.events.item
+        return self.unowned(key, [item, self.category[item]]) if self.config.loss == "bce" else {}
 
     def refresh(self, params: Any, memory: Any, key: Array, devices: Devices) -> Any:
-        """The E-step (Eq. 19): cluster the users' pooled states, starting from the last centroids."""
         centroids = memory["centroids"]
         if self.config.intent_weight > 0:
-            rng = generator(named(key, "k-means"))
-            users = self.histories[rng.permutation(len(self.histories))[:KMEANS_USERS]]
-            points = user_points(self.config, self.export(params, memory), users, devices)
-            spares = np.resize(points, centroids.shape)
-            arguments = devices.replicate((centroids if centroids.any() else spares, points, spares))
-            centroids = devices.first(_kmeans_step(devices)(*arguments))
+            points = partial(user_points, self.config, self.export(params, memory))
+            centroids = find_intents(points, self.histories, centroids, key, devices)
         return {"centroids": centroids} | self._unowned(key)
 
-    def loss(
-        self, params: Any, memory: Any, constants: Corpus, batch: Any, chance: Chance, shard: Shard = ALONE
-    ) -> dict[str, Array]:
-        rows = lay_out(constants, self.dealer.widths, batch, shard)
-        return eicd_loss(self.embeddings, params, memory, constants, rows, self.data.mask_seen, chance, shard)
+    def objective(self, params: Any, step: Step) -> dict[str, Array]:
+        return eicd_loss(self.embeddings, params, step)
 
     def export(self, params: Any, memory: Any) -> Tables:
         tables = _item_tables(self.embeddings, params["embeddings"], self.constants.labels)
@@ -124,4 +85,4 @@ class EICD(Model):
         return EICDTrainer(self.config, data, batch_size)
 
     def scores(self, tables: Tables, queries: Queries) -> Float[Array, "queries items"]:
-        return score_items(self.config, tables, encode(self.config, tables, queries.visible)[0])
+        return score_items(self.config, tables, encode(self.config, tables, queries.visible))

@@ -1,6 +1,6 @@
-"""EICD-Rec's network: an item tower and a category tower of filter blocks (Eq. 1–12)."""
+"""EICD-Rec's network: an item tower and a category tower (Eq. 1–12)."""
 
-from functools import partial, reduce
+from functools import reduce
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -10,58 +10,8 @@ from jaxtyping import Array, Float, Int
 from common.embedding import ItemEmbedding
 from common.keys import Noise
 from eicd_jax.config import EICDConfig
-from eicd_jax.filters import dual_scale_filter, make_filter
 from eicd_jax.packing import Layout
-
-POSITION_SHARE = 0.05
-"""Every row updates the first few position vectors, which at full scale would soon drown the items'."""
-
-initializer = nn.initializers.normal(0.02)
-Slots = Float[Array, "views slots d"]
-
-
-def _dropout(noise: Noise | None, name: str, x: Slots, rate: float) -> Slots:
-    return x if noise is None else noise.dropout(name, x, rate)
-
-
-class Block(nn.Module):
-    """The filter (Eq. 3–8), then the feed-forward network (Eq. 10–11)."""
-
-    config: EICDConfig
-    layout: Layout
-
-    @nn.compact
-    def __call__(self, x: Slots, lengths: Int[Array, "views rows"], noise: Noise | None) -> Slots:
-        config, d = self.config, self.config.dimensions
-        if config.mixer != "none":
-            bins = config.max_length // 2 + 1
-            low = self.param("low", initializer, (2, bins - bins // 2, d))
-            high = self.param("high", initializer, (2, bins // 2, d))
-            widest = int(self.layout.widths.max())
-            mix = make_filter(dual_scale_filter(low, high), config.max_length, widest, config.mixer == "causal")
-            filtered = self.layout.by_bucket(mix, jnp.where(self.layout.filled(lengths)[..., None], x, 0))
-            x = nn.LayerNorm()(x + _dropout(noise, f"{self.name} filter", filtered, config.dropout))
-        dense = partial(nn.Dense, d, kernel_init=initializer)
-        fed = dense()(nn.gelu(dense()(x)))
-        return nn.LayerNorm()(x + _dropout(noise, f"{self.name} feed-forward", fed, config.dropout))
-
-
-class Tower(nn.Module):
-    """Eq. 1 or 2, then the blocks. Noise switches dropout on."""
-
-    config: EICDConfig
-    layout: Layout
-
-    @nn.compact
-    def __call__(self, x: Slots, lengths: Int[Array, "views rows"], noise: Noise | None) -> Slots:
-        config, layout = self.config, self.layout
-        positions = self.param("positions", initializer, (config.max_length, config.dimensions))
-        # Counting back from the last event would tell a causal model how many events are still to come.
-        place = layout.place - lengths[:, layout.row] * (config.mixer == "circular")
-        x = _dropout(noise, "input", x + POSITION_SHARE * positions[place], config.dropout)
-        for _ in range(config.layers):
-            x = Block(config, layout)(x, lengths, noise)
-        return x
+from eicd_jax.tower import Tower, initializer
 
 
 class Encoder(nn.Module):
@@ -69,6 +19,7 @@ class Encoder(nn.Module):
 
     config: EICDConfig
     layout: Layout
+    last_only: bool = False
 
     @nn.compact
     def __call__(
@@ -76,7 +27,7 @@ class Encoder(nn.Module):
     ) -> Float[Array, "towers views slots d"]:
         towers = nn.vmap(Tower, in_axes=(0, None, 0), variable_axes={"params": 0}, split_rngs={"params": True})
         noise = noise and noise.fold(jnp.arange(len(x))[:, None, None])
-        return towers(self.config, self.layout, name="towers")(x, lengths, noise)
+        return towers(self.config, self.layout, self.last_only, name="towers")(x, lengths, noise)
 
 
 def combine(towers: Float[Array, "towers ... d"]) -> Float[Array, "... d"]:

@@ -38,17 +38,16 @@ class Layout:
     def filled(self, lengths: Int[Array, "... rows"]) -> Bool[Array, "... slots"]:
         return lengths[..., self.row] > self.place
 
-    def last(self, lengths: Int[Array, " rows"]) -> Int[Array, " rows"]:
+    def last(self, lengths: Int[Array, "... rows"]) -> Int[Array, "... rows"]:
         """The slot of each row's latest event."""
         return self.first + jnp.maximum(lengths - 1, 0)
 
-    def by_bucket(self, function: Callable[[Array], Array], x: Float[Array, "views slots d"]) -> Array:
-        """Apply `function` to each bucket, as [views × rows, width, d]."""
-        parts = jnp.split(x, np.cumsum([rows * width for rows, width in self.buckets])[:-1], axis=1)
-        results = [
-            function(part.reshape(-1, width, x.shape[-1])).reshape(part.shape)
-            for part, (_, width) in zip(parts, self.buckets, strict=True)
-        ]
+    def by_bucket(self, function: Callable[..., Array], *arrays: Array) -> Float[Array, "views slots d"]:
+        """Apply `function` to each bucket of the arrays, which it gets as [views × rows, width, …]."""
+        cuts, results = np.cumsum([rows * width for rows, width in self.buckets])[:-1], []
+        for (rows, width), *parts in zip(self.buckets, *(jnp.split(x, cuts, axis=1) for x in arrays), strict=True):
+            result = function(*(part.reshape(-1, width, *part.shape[2:]) for part in parts))
+            results.append(result.reshape(len(arrays[0]), rows * width, -1))
         return jnp.concatenate(results, axis=1)
 
     def mean(self, x: Float[Array, "slots d"], lengths: Int[Array, " rows"]) -> Float[Array, "rows d"]:

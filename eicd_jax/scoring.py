@@ -12,47 +12,40 @@ from common.losses import unit
 from common.model import Tables
 from common.queries import Queries
 from common.spans import Spans
-from common.topk import FEW, in_chunks
+from common.topk import in_chunks
 from eicd_jax.config import EICDConfig
 from eicd_jax.encoder import Encoder, combine
+from eicd_jax.intents import intent_space
 from eicd_jax.packing import Layout
+from eicd_jax.windows import padded_histories
 
-WIDTHS = (6, 16)
 
-
-@partial(jax.jit, static_argnames="config")
-def _encode(config: EICDConfig, tables: Tables, items: Int[Array, "rows width"]) -> tuple[Array, Array]:
+@partial(jax.jit, static_argnames=("config", "mean"))
+def _encode(config: EICDConfig, tables: Tables, items: Int[Array, "rows width"], mean: bool) -> Float[Array, "rows d"]:
     layout, lengths, flat = Layout(((len(items), items.shape[1]),)), jnp.sum(items >= 0, axis=1), items.ravel()
     x = [tables["items"][flat]] + ([tables["categories"][tables["category"][flat]]] if "category" in tables else [])
-    outputs = Encoder(config, layout).apply(tables["encoder"], jnp.stack(x)[:, None], lengths[None])
+    outputs = Encoder(config, layout, last_only=not mean).apply(tables["encoder"], jnp.stack(x)[:, None], lengths[None])
     states = combine(jnp.asarray(outputs))[0]
-    return states[layout.last(lengths)], layout.mean(states, lengths)
+    return intent_space(config, layout.mean(states, lengths)) if mean else states
 
 
-def encode(config: EICDConfig, tables: Tables, histories: Spans) -> tuple[Array, Array]:
-    """R^S at each history's last event, and its mean over the history."""
-    histories = histories.last(config.max_length)
-    widths = [width for width in WIDTHS if histories.lengths.max() <= width and len(histories) > FEW]
-    return _encode(config, tables, histories.padded(min([*widths, config.max_length])))
+def encode(config: EICDConfig, tables: Tables, histories: Spans, mean: bool = False) -> Float[Array, "rows d"]:
+    """R^S at each history's last event, or else h_u, its mean over the history."""
+    return _encode(config, tables, padded_histories(histories, config.max_length), mean)
 
 
 @partial(jax.jit, static_argnames="config")
 def score_items(config: EICDConfig, tables: Tables, states: Float[Array, "rows d"]) -> Float[Array, "rows items"]:
     """Eq. 27, or under the softmax loss the cosine over its temperature."""
-    if config.loss == "bce":
+    if config.loss != "softmax":
         return states @ tables["items"].T
     return (unit(states) / config.temperature) @ tables["items"].T * tables["inverse_lengths"]
-
-
-def intent_space(config: EICDConfig, pooled: Array) -> Array:
-    """Pooled states as K-means and the contrastive losses compare them."""
-    return unit(pooled) if config.contrast == "cosine" else pooled
 
 
 def user_points(config: EICDConfig, tables: Tables, queries: Queries, devices: Devices) -> np.ndarray:
     """h_u for each query."""
 
     def chunk(tables: Tables, rows: np.ndarray) -> np.ndarray:
-        return np.asarray(intent_space(config, encode(config, tables, queries.visible[rows])[1]))
+        return np.asarray(encode(config, tables, queries.visible[rows], mean=True))
 
     return in_chunks(chunk, tables, queries, 1, devices)

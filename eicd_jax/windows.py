@@ -1,4 +1,4 @@
-"""Cutting histories into training rows, and dealing those into batches of one shape."""
+"""Cutting histories into rows, and dealing those into batches of few shapes."""
 
 from dataclasses import dataclass
 
@@ -6,10 +6,19 @@ import numpy as np
 
 from common.sampling import deal
 from common.spans import Spans
+from common.topk import FEW
 
 WIDTHS = (2, 3, 5, 8, 14, 26)
 """Bucket widths below the longest row. More buckets waste fewer slots, and take longer to compile."""
 MIN_STEPS = 24
+QUERY_WIDTHS = (6, 16)
+
+
+def padded_histories(histories: Spans, max_length: int, spare: int = 0) -> np.ndarray:
+    """[queries, width]: each one's latest events, then -1 in at least `spare` places."""
+    histories = histories.last(max_length - spare)
+    widths = [width for width in QUERY_WIDTHS if histories.lengths.max() + spare <= width and len(histories) > FEW]
+    return histories.padded(min([*widths, max_length]))
 
 
 def cut_windows(histories: Spans, max_length: int, prefixes: bool) -> Spans:

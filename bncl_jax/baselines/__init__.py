@@ -1,1 +1,1 @@
-"""The models that BNCL is compared with."""
+"""The models that BNCL is compared with. `docs/models.md` lists where each departs from its paper."""

@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from bncl_jax.baselines.counting import popularity_levels
 from bncl_jax.queries import BasketQueries
 from common.model import Model, Tables
 from common.queries import TrainingData
@@ -11,8 +12,7 @@ from common.queries import TrainingData
 
 class PersonPop(Model):
     def prepare(self, data: TrainingData, batch_size: int | None) -> Tables:
-        counts, level = np.unique(data.popularity, return_inverse=True)
-        return {"tie_break": (level / len(counts)).astype(np.float32)}
+        return {"tie_break": popularity_levels(data)}
 
     def scores(self, tables: Tables, queries: BasketQueries) -> Float[Array, "queries items"]:
         scores = np.tile(np.asarray(tables["tie_break"]), (len(queries), 1))

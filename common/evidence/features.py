@@ -38,7 +38,7 @@ def _groups(catalogue: Catalogue) -> np.ndarray:
 
 def _repeat_rates(data: TrainingData) -> np.ndarray:
     """Each item's repeat purchases for each buyer, shrunk towards 0."""
-    bought = np.unique(data.events.user.astype(np.int64) * data.n_items + data.events.item)
+    bought = np.unique(data.events.pairs)
     buyers = np.bincount(bought % data.n_items, minlength=data.n_items)
     return (data.popularity - buyers) / (buyers + 3)
 

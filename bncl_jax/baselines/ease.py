@@ -1,0 +1,64 @@
+"""EASE (Steck, WWW 2019) on baskets: each item as a ridge regression on the others, in closed form."""
+
+from dataclasses import dataclass
+from typing import Annotated, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+from scipy import sparse
+from scipy.linalg import lapack
+
+from bncl_jax.baselines.counting import popularity_levels, tally
+from bncl_jax.queries import BasketQueries
+from common.config import Bounds, ModelConfig, Positive, Presets, Weight
+from common.errors import TrainingError
+from common.model import Model, Tables
+from common.queries import TrainingData
+
+
+@dataclass(frozen=True)
+class EASEConfig(ModelConfig):
+    """EASE."""
+
+    ridge: Positive = 250.0
+    """λ, the regressions' penalty."""
+    max_items: Annotated[int, Bounds(2, 40_000, "a whole number from 2 to 40,000")] = 10_000
+    """Only this many of the most popular items are regressed. Memory grows with its square, and time with its cube."""
+    personal: Weight = 0.05
+    """The weight of log(1 + the user's other baskets with the item), which the regressions cannot see."""
+
+    presets: ClassVar[Presets] = {"tuned": {}, "paper": {"personal": 0.0}}
+
+
+def regressions(baskets: sparse.csr_array, ridge: float) -> np.ndarray:
+    """B_ij = -P_ij / P_jj, with P = (XᵀX + λI)⁻¹ and a zero diagonal."""
+    gram = (baskets.T @ baskets).toarray(order="F")
+    gram[np.diag_indices_from(gram)] += ridge
+    factor, failed = lapack.spotrf(gram, overwrite_a=True)
+    if failed:
+        raise TrainingError("The items' regressions have no stable solution. Start a new run with a larger ridge.")
+    upper = lapack.spotri(factor, overwrite_c=True)[0]
+    weights = np.add(upper, upper.T, order="C")
+    weights /= -np.diag(upper)
+    np.fill_diagonal(weights, 0)
+    return weights
+
+
+class EASE(Model):
+    def prepare(self, data: TrainingData, batch_size: int | None) -> Tables:
+        basket, kept = (
+            np.asarray(data.events.basket),
+            np.argsort(-data.popularity, kind="stable")[: self.config.max_items],
+        )
+        baskets = tally(np.ones(len(basket)), basket, data.events.item, (basket[-1] + 1, data.n_items))
+        weights = regressions(baskets[:, kept], self.config.ridge)
+        return {"kept": kept, "weights": weights, "tie_break": 1e-6 * popularity_levels(data)}
+
+    def scores(self, tables: Tables, queries: BasketQueries) -> Float[Array, "queries items"]:
+        kept, scores = np.asarray(tables["kept"]), np.tile(np.asarray(tables["tie_break"]), (len(queries), 1))
+        scores[:, kept] += queries.visible.matrix(scores.shape[1])[:, kept] @ np.asarray(tables["weights"])
+        query, item, _ = queries.other_purchases()
+        bought = tally(np.ones(len(query)), query, item, scores.shape).tocoo()
+        scores[bought.coords] += self.config.personal * np.log1p(bought.data)
+        return jnp.asarray(scores)

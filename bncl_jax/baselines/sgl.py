@@ -1,0 +1,73 @@
+"""SGL (Wu et al., SIGIR 2021): LightGCN, and a contrast between two views of the graph with edges dropped."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int
+
+from bncl_jax.baselines.lightgcn import ALONE, AUTHORS
+from bncl_jax.bncl import BNCL
+from bncl_jax.config import TUNED, BNCLConfig
+from bncl_jax.dropping import drop_edges
+from bncl_jax.network import Network, contrasted_nodes
+from bncl_jax.objective import Step
+from bncl_jax.propagation import UserView, Views
+from bncl_jax.trainer import BasketTrainer
+from common.config import Presets
+from common.devices import Devices
+from common.keys import named
+from common.losses import unit
+from common.queries import TrainingData
+from common.shards import Shard
+
+CONTRASTED = 512
+"""Rows of a step that are contrasted, each against every node."""
+
+
+@dataclass(frozen=True)
+class SGLConfig(BNCLConfig):
+    """SGL. Its λ is within_weight, and its ρ is drop_rate."""
+
+    presets: ClassVar[Presets] = {
+        "tuned": TUNED | ALONE | {"within_weight": 0.01, "drop_rate": 0.1},
+        "paper": AUTHORS | {"within_weight": 0.1, "drop_rate": 0.1},
+    }
+
+
+def all_node_contrast(
+    first: Float[Array, "nodes d"], second: Float[Array, "nodes d"], nodes: Int[Array, " n"], tau: float, shard: Shard
+) -> Array:
+    """InfoNCE on cosines: each node's first view picks its second among those of all nodes."""
+    mine, second = shard.take(nodes), unit(second)
+    anchors = unit(first[mine]) / tau
+    return shard.share_of_mean(jax.nn.logsumexp(anchors @ second.T, 1) - jnp.sum(anchors * second[mine], 1), mine >= 0)
+
+
+class SGLNetwork(Network):
+    def view(self, step: Step, first: Float[Array, "items d"], name: str) -> UserView:
+        key, rate = named(jax.random.wrap_key_data(step.memory["views"]), name), self.config.drop_rate
+        return self(drop_edges(step.graphs, (rate, rate), key), first).by_user
+
+    def contrast(self, step: Step, first: Float[Array, "items d"], views: Views) -> dict[str, Array]:
+        one, other = self.view(step, first, "one"), self.view(step, first, "other")
+        nodes, tau = contrasted_nodes(step, CONTRASTED), self.config.contrast_temperature
+        users = all_node_contrast(one.users, other.users, nodes.users, tau, step.shard)
+        items = all_node_contrast(one.items, other.items, nodes.items, tau, step.shard)
+        return {"contrast": self.config.within_weight * (users + items)}
+
+
+class SGLTrainer(BasketTrainer):
+    """Its memory is the key of the epoch's two views."""
+
+    def first_memory(self, key: Array) -> dict[str, Any]:
+        return {"views": jax.random.key_data(key)}
+
+    def refresh(self, params: Any, memory: Any, key: Array, devices: Devices) -> Any:
+        return self.first_memory(key)
+
+
+class SGL(BNCL):
+    def prepare(self, data: TrainingData, batch_size: int | None) -> SGLTrainer:
+        return SGLTrainer(SGLNetwork, self.config, data, batch_size)

@@ -1,0 +1,146 @@
+"""A sequence baseline is a `Network`. The trainer and the model here serve any of them."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from common.devices import Devices
+from common.embedding import ItemEmbedding, start_from
+from common.keys import Chance, Noise
+from common.losses import unit
+from common.model import Model, Tables
+from common.queries import Queries, TrainingData
+from eicd_jax.packing import Layout
+from eicd_jax.prediction import best_intent, find_targets, prediction_loss
+from eicd_jax.rows import Corpus, Step
+from eicd_jax.tower import Lengths, Slots, Tower, initializer
+from eicd_jax.trainer import WindowTrainer
+from eicd_jax.windows import padded_histories
+
+
+class Sizes(NamedTuple):
+    items: int
+    users: int
+    labels: int
+
+
+class Network(nn.Module):
+    """By default a tower on the item table, which also scores, trained on the events that follow."""
+
+    config: Any
+    sizes: Sizes
+    attributes: Int[Array, "items width"] | None = None
+    """None once the attributes' vectors have been folded into the item table, or if they are not used."""
+    spare: ClassVar[int] = 0
+    """Places that `query` needs after a history."""
+
+    def setup(self) -> None:
+        labels = 0 if self.attributes is None else self.sizes.labels
+        self.item = ItemEmbedding(self.sizes.items, labels, self.config.dimensions, initializer)
+
+    def embed(self, items: Int[Array, "..."]) -> Float[Array, "... d"]:
+        return self.item(items, self.attributes)
+
+    def outputs(self, items: Int[Array, "..."]) -> Float[Array, "... width"]:
+        """The vectors that a query is compared with."""
+        return self.embed(items)
+
+    @nn.compact
+    def encode(self, layout: Layout, x: Slots, lengths: Lengths, noise: Noise | None, last_only: bool = False) -> Array:
+        """[views, slots, width], or with `last_only` [views, rows, width]. Several intents make a first axis."""
+        return Tower(self.config, layout, last_only, name="tower")(x, lengths, noise)
+
+    def query(self, layout: Layout, x: Slots, lengths: Lengths, user: Int[Array, " rows"]) -> Array:
+        """[rows, width], or [intents, rows, width], for one view."""
+        return self.encode(layout, x, lengths, None, last_only=True)[..., 0, :, :]
+
+    def predict(self, step: Step, queries: Array, vectors: Array) -> Array:
+        return prediction_loss(self.config, step, find_targets(self.config, step.rows), queries, vectors, self.outputs)
+
+    def losses(self, step: Step) -> dict[str, Array]:
+        rows, vectors = step.rows, self.embed(step.items)
+        x = vectors[None, : len(rows.layout.row)]
+        states = self.encode(rows.layout, x, rows.lengths[None], step.dropout(), self.config.prefixes)
+        return {"item": self.predict(step, states[..., 0, :, :], vectors)}
+
+
+def with_one(queries: Float[Array, "... d"]) -> Float[Array, "... d+1"]:
+    """So that the last column of an output vector acts as the item's bias."""
+    return jnp.concatenate([queries, jnp.ones_like(queries[..., :1])], axis=-1)
+
+
+class NetworkTrainer(WindowTrainer):
+    def __init__(self, kind: type[Network], config: Any, data: TrainingData, batch_size: int | None) -> None:
+        super().__init__(config, data, batch_size)
+        self.kind, self.sizes = kind, Sizes(data.n_items, data.n_users, len(data.catalogue.labels))
+        self._tables = jax.jit(self._export)
+
+    def network(self, corpus: Corpus) -> Network:
+        return self.kind(self.config, self.sizes, corpus.labels.attributes if self.config.attributes else None)
+
+    def first_memory(self) -> dict[str, Any]:
+        """What the model carries from one epoch to the next, beside the negatives."""
+        return {}
+
+    def negatives(self, key: Array) -> dict[str, np.ndarray]:
+        return self.unowned(key, [self.data.events.item]) if self.config.loss == "bce" else {}
+
+    def init(self, key: Array) -> tuple[Any, Any]:
+        def weights(memory: Any, corpus: Corpus, key: Array) -> Any:
+            step = self.step(memory, corpus, (jnp.zeros(1, int),), Chance(key, jnp.uint32(0)))
+            return self.network(corpus).init(key, step, method="losses")["params"]
+
+        memory = self.first_memory() | self.negatives(key)
+        params = jax.jit(weights)(memory, self.constants, key)
+        params["item"]["items"] = start_from(params["item"]["items"], self.data.item_vectors)
+        return params, memory
+
+    def refresh(self, params: Any, memory: Any, key: Array, devices: Devices) -> Any:
+        return memory | self.negatives(key)
+
+    def objective(self, params: Any, step: Step) -> Any:
+        return self.network(step.corpus).apply({"params": params}, step, method="losses")
+
+    def _export(self, params: Any, corpus: Corpus) -> Tables:
+        net, every = self.network(corpus).bind({"params": params}), jnp.arange(self.sizes.items)
+        outputs = unit(net.outputs(every)) if self.config.loss == "softmax" else net.outputs(every)
+        rest = {name: x for name, x in params.items() if name != "item"}
+        return {"items": net.embed(every), "outputs": outputs, "network": rest, "sizes": jnp.array(self.sizes)}
+
+    def export(self, params: Any, memory: Any) -> Tables:
+        return self._tables(params, self.constants)
+
+
+def read(network: Network, tables: Tables, items: Int[Array, "rows width"]) -> tuple[Any, Layout, Slots, Lengths]:
+    """The trained network, and the arguments of its `encode` for histories that are padded with -1."""
+    net = network.bind({"params": tables["network"] | {"item": {"items": tables["items"]}}})
+    layout = Layout(((len(items), items.shape[1]),))
+    return net, layout, net.embed(items.reshape(1, -1)), jnp.sum(items >= 0, axis=1)[None]
+
+
+@partial(jax.jit, static_argnums=0)
+def _scores(network: Network, tables: Tables, items: Int[Array, "rows width"], user: Int[Array, " rows"]) -> Array:
+    net, *rows = read(network, tables, items)
+    queries = net.query(*rows, user)
+    queries = unit(queries) / network.config.temperature if network.config.loss == "softmax" else queries
+    return best_intent(lambda query: query @ tables["outputs"].T, queries)
+
+
+@dataclass(frozen=True)
+class NetworkModel(Model):
+    network: ClassVar[type[Network]] = Network
+    trainer: ClassVar[type[NetworkTrainer]] = NetworkTrainer
+
+    def prepare(self, data: TrainingData, batch_size: int | None) -> NetworkTrainer:
+        return self.trainer(self.network, self.config, data, batch_size)
+
+    def scores(self, tables: Tables, queries: Queries) -> Float[Array, "queries items"]:
+        network = self.network(self.config, Sizes(*np.asarray(tables["sizes"]).tolist()))
+        items = padded_histories(queries.visible, self.config.max_length, network.spare)
+        return _scores(network, tables, items, queries.user)

@@ -1,0 +1,81 @@
+"""BERT4Rec (Sun et al., CIKM 2019): bidirectional attention that learns to fill in masked items."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Int
+
+from common.config import Presets, Share
+from common.keys import Noise
+from eicd_jax.baselines.base import Network, NetworkModel, with_one
+from eicd_jax.baselines.sasrec import ATTENTION, BACKBONE
+from eicd_jax.config import TUNED, TowerConfig
+from eicd_jax.packing import Layout
+from eicd_jax.prediction import Targets, prediction_loss
+from eicd_jax.rows import Step
+from eicd_jax.tower import Lengths, Slots, Tower, dense, initializer
+
+LAST_ONLY = 1 / 11
+"""The share of rows with only the last item masked. The authors make ten random maskings, and one such."""
+
+
+@dataclass(frozen=True)
+class BERT4RecConfig(TowerConfig):
+    """BERT4Rec."""
+
+    mask: Share = 0.6
+    """ρ, the share of items that are masked."""
+
+    presets: ClassVar[Presets] = {
+        "tuned": TUNED | ATTENTION,
+        "paper": BACKBONE | {"loss": "cross-entropy", "weight_decay": 0.01},
+    }
+
+
+def whole_rows(step: Step, max_length: int) -> Step:
+    """The step with each row's following event as its last."""
+    widths = (min(width + 1, max_length) for _, width in step.rows.layout.buckets)
+    return step._replace(rows=step.rows.widened(widths, with_following=True))
+
+
+def cloze(step: Step, share: float) -> Bool[Array, " slots"]:
+    """The masked slots. A row that chance left without any has its last item masked."""
+    layout, lengths = step.rows.layout, step.rows.lengths
+    at_random = step.row_noise("last only").uniform("") >= LAST_ONLY
+    masked = layout.filled(lengths) & at_random[layout.row] & (step.slot_noise("cloze").uniform("") < share)
+    bare = jnp.zeros(len(lengths), bool).at[layout.row].max(masked) == 0
+    return masked | (bare[layout.row] & (layout.place == lengths[layout.row] - 1))
+
+
+class BERT4RecNetwork(Network):
+    spare = 1
+
+    def setup(self) -> None:
+        super().setup()
+        self.mask = self.param("mask", initializer, (self.config.dimensions,))
+        self.bias = self.param("bias", nn.initializers.zeros, (self.sizes.items, 1))
+
+    def outputs(self, items: Int[Array, "..."]) -> Array:
+        return jnp.concatenate([self.embed(items), self.bias[items]], axis=-1)
+
+    @nn.compact
+    def encode(self, layout: Layout, x: Slots, lengths: Lengths, noise: Noise | None, last_only: bool = False) -> Array:
+        states = Tower(self.config, layout, last_only, name="tower")(x, lengths, noise, bidirectional=True)
+        return with_one(nn.LayerNorm()(nn.gelu(dense(self.config.dimensions)(states))))
+
+    def query(self, layout: Layout, x: Slots, lengths: Lengths, user: Array) -> Array:
+        return super().query(layout, jnp.where(layout.filled(lengths)[..., None], x, self.mask), lengths + 1, user)
+
+    def losses(self, step: Step) -> dict[str, Array]:
+        step = whole_rows(step, self.config.max_length)
+        layout, masked, vectors = step.rows.layout, cloze(step, self.config.mask), self.outputs(step.items)
+        x = jnp.where(masked[:, None], self.mask, vectors[: len(masked), :-1])
+        states = self.encode(layout, x[None], step.rows.lengths[None], step.dropout())[0]
+        targets = Targets(slice(None), layout.row, jnp.arange(len(masked))[None], masked[None] * 1.0)
+        return {"cloze": prediction_loss(self.config, step, targets, states, vectors, self.outputs)}
+
+
+class BERT4Rec(NetworkModel):
+    network = BERT4RecNetwork

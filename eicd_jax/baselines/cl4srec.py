@@ -1,0 +1,86 @@
+"""CL4SRec (Xie et al., ICDE 2022): SASRec, and a contrast between cropped, masked or reordered views."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array
+
+from common.config import Presets
+from eicd_jax.baselines.base import Network, NetworkModel
+from eicd_jax.baselines.sasrec import ATTENTION, BACKBONE
+from eicd_jax.config import TUNED, ViewConfig
+from eicd_jax.contrastive import concatenated_contrastive_loss, sequence_contrastive_loss
+from eicd_jax.intents import intent_space
+from eicd_jax.packing import Layout
+from eicd_jax.prediction import find_targets
+from eicd_jax.rows import Step
+from eicd_jax.tower import Lengths, Slots, initializer
+
+CONTRASTED: dict[str, Any] = BACKBONE | {
+    "sequence_weight": 0.1,
+    "contrast": "inner",
+    "contrast_temperature": 1.0,
+    "clean_view": False,
+    "crop": 0.2,
+    "mask": 0.7,
+    "reorder": 0.2,
+}
+"""The settings behind the published figures of CL4SRec and its successors."""
+
+
+@dataclass(frozen=True)
+class CL4SRecConfig(ViewConfig):
+    """CL4SRec."""
+
+    pooling: Literal["last", "mean", "concatenate"] = "last"
+    """What stands for a view in the sequence loss: its last state, their mean, or all of them end to end."""
+
+    presets: ClassVar[Presets] = {"tuned": TUNED | ATTENTION, "paper": CONTRASTED}
+
+
+class Encoded(NamedTuple):
+    """The unchanged rows, then their augmented views. The last two are contrasted."""
+
+    layout: Layout
+    states: Slots
+    lengths: Lengths
+
+    def means(self) -> Array:
+        return jax.vmap(self.layout.mean)(self.states, self.lengths)
+
+    def lasts(self) -> Array:
+        return self.states[..., jnp.arange(len(self.lengths))[:, None], self.layout.last(self.lengths), :]
+
+
+class CL4SRecNetwork(Network):
+    def setup(self) -> None:
+        super().setup()
+        self.mask = self.param("mask", initializer, (self.config.dimensions,))
+
+    def views(self, step: Step, vectors: Array) -> list[tuple[Array, Array]]:
+        """The inputs and the lengths of each augmented view."""
+        return [(view.of(vectors, self.mask), view.lengths) for view in step.views(self.config)]
+
+    def contrast(self, step: Step, encoded: Encoded) -> dict[str, Array]:
+        config, scale = self.config, self.config.contrast_temperature**-0.5
+        if config.pooling == "concatenate":
+            states, lengths = scale * intent_space(config, encoded.states[-2:]), encoded.lengths[-2:]
+            both = concatenated_contrastive_loss(encoded.layout, states, lengths, step.owner, step.shard)
+        else:
+            pooled = encoded.lasts() if config.pooling == "last" else encoded.means()
+            both = sequence_contrastive_loss(scale * intent_space(config, pooled[-2:]), step.owner, step.shard)
+        return {"sequence": config.sequence_weight * both / 2}
+
+    def losses(self, step: Step) -> dict[str, Array]:
+        rows, vectors = step.rows, self.embed(step.items)
+        views = [(vectors[: len(rows.layout.row)], rows.lengths), *self.views(step, vectors)]
+        x, lengths = (jnp.stack(parts) for parts in zip(*views, strict=True))
+        states = self.encode(rows.layout, x, lengths, step.dropout(len(x)))
+        terms = {"item": self.predict(step, states[..., 0, find_targets(self.config, rows).slots, :], vectors)}
+        return terms | (self.contrast(step, Encoded(rows.layout, states, lengths)) if self.config.contrastive else {})
+
+
+class CL4SRec(NetworkModel):
+    network = CL4SRecNetwork

@@ -1,0 +1,109 @@
+"""DSSRec (Ma et al., KDD 2020): several intents for each history, each of which also predicts the future's."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float
+
+from common.config import Count, Presets, Share
+from common.keys import Noise
+from common.losses import EXCLUDED, info_nce
+from common.shards import ALONE, Shard
+from eicd_jax.attention import attend
+from eicd_jax.baselines.base import Network, NetworkModel
+from eicd_jax.baselines.sasrec import ATTENTION, BACKBONE
+from eicd_jax.config import TUNED, TowerConfig
+from eicd_jax.packing import Layout
+from eicd_jax.prediction import find_targets, matches
+from eicd_jax.rows import Step
+from eicd_jax.tower import Lengths, Slots, Tower, dense, initializer
+
+
+@dataclass(frozen=True)
+class DSSRecConfig(TowerConfig):
+    """DSSRec."""
+
+    loss: Literal["softmax", "cross-entropy", "bce", "in-batch"] = "softmax"  # type: ignore[assignment]
+    """As for the other sequence models, or the authors' softmax over all intents and the batch's targets."""
+    intents: Count = 4
+    """K, the intents of each history."""
+    confident: Share = 0.5
+    """λ, the share of the sequence-to-sequence terms, smallest first, that count."""
+
+    presets: ClassVar[Presets] = {"tuned": TUNED | ATTENTION, "paper": BACKBONE | {"loss": "in-batch"}}
+
+
+class Weighting(nn.Module):
+    """p(k|i), and the queries and keys whose attention is p(i) for the history that ends at each slot."""
+
+    config: Any
+    layout: Layout
+
+    @nn.compact
+    def __call__(self, z: Slots) -> tuple[Float[Array, "views slots intents"], Slots, Slots]:
+        config, d = self.config, z.shape[-1]
+        prototypes = nn.LayerNorm()(self.param("prototypes", initializer, (config.intents, d)))
+        placed = z + self.param("positions", initializer, (config.max_length, d))[self.layout.place]
+        keys, queries = nn.LayerNorm()(placed), nn.LayerNorm()(placed + self.param("bias", initializer, (d,)))
+        return jax.nn.softmax(nn.LayerNorm()(z) @ prototypes.T / d**0.5), queries, keys + nn.relu(dense(d)(keys))
+
+
+def confident_loss(
+    past: Float[Array, "n d"], future: Float[Array, "n d"], real: Bool[Array, " n"], share: float, shard: Shard = ALONE
+) -> tuple[Array, Bool[Array, " n"]]:
+    """Each past vector picks its own future among all. Returns the mean of the smallest losses, and which those are."""
+    mine, reals = shard.positions(len(past)), shard.gather(real)
+    others = jnp.where(reals & (jnp.arange(len(reals)) != mine[:, None]), past @ shard.gather(future).T, EXCLUDED)
+    losses = info_nce(jnp.sum(past * future, axis=1), others)
+    rank = jnp.argsort(jnp.argsort(shard.gather(jnp.where(real, losses, jnp.inf))))[mine]
+    counted = rank < jnp.floor(share * reals.sum())
+    return shard.share_of_mean(losses * counted, real), counted
+
+
+class DSSRecNetwork(Network):
+    @nn.compact
+    def encode(self, layout: Layout, x: Slots, lengths: Lengths, noise: Noise | None, last_only: bool = False) -> Array:
+        """φ_k / √d of the history up to each slot. A second view is a reversed future, which has its own β."""
+        config, d = self.config, self.config.dimensions
+        z = Tower(config, layout, name="tower")(x, lengths, noise)
+        belonging, queries, keys = Weighting(config, layout)(z)
+        values = jnp.concatenate([share[..., None] * z for share in jnp.unstack(belonging, axis=-1)], axis=-1)
+        pooled = jnp.stack(jnp.split(attend(layout, queries, keys, values), config.intents, axis=-1))
+        pooled = pooled[:, :, layout.last(lengths[0])] if last_only else pooled
+        offsets = self.param("offsets", nn.initializers.normal(d**-0.5), (config.intents, 2, 1, d))
+        return nn.LayerNorm()(offsets[:, : len(x)] + pooled) / d**0.5
+
+    def predict(self, step: Step, queries: Array, vectors: Array) -> Array:
+        if self.config.loss != "in-batch":
+            return super().predict(step, queries, vectors)
+        targets, slots = find_targets(self.config, step.rows), queries.shape[1]
+        right, items = vectors[targets.events], step.items[targets.events[0]]
+        others = step.shard.gather(jnp.where(step.rows.real, step.items[slots:], -1))
+        counted = (others >= 0) & (others != items[:, None])
+        wrong = jax.nn.logsumexp(jnp.where(counted, queries @ step.shard.gather(vectors[slots:]).T, EXCLUDED), axis=-1)
+        total = jax.nn.logsumexp(jnp.concatenate([wrong, jnp.sum(queries * right, axis=-1)]).T, axis=1)
+        return step.shard.share_of_mean(total - matches(queries, right)[0], targets.weights[0])
+
+    def losses(self, step: Step) -> dict[str, Array]:
+        """Each row is cut at random into a past and a future, which ends with the event that follows the row."""
+        rows, layout, vectors = step.rows, step.rows.layout, self.embed(step.items)
+        past = 1 + (step.row_noise("cut").uniform("") * rows.lengths).astype(int)
+        slots, lengths = len(layout.row), jnp.stack([rows.lengths, rows.lengths + 1 - past])
+        back = (layout.first + rows.lengths)[layout.row] - layout.place
+        reversed_future = vectors[jnp.where(layout.place == 0, slots + layout.row, back)]
+        intents = self.encode(layout, jnp.stack([vectors[:slots], reversed_future]), lengths, step.dropout(2))
+        d = self.config.dimensions
+        before = intents[:, 0, layout.last(past)].reshape(-1, d)
+        after = intents[:, 1, layout.last(lengths[1])].reshape(-1, d) * d**0.5
+        real = jnp.tile(rows.real, len(intents))
+        sequence = len(intents) * confident_loss(before, after, real, self.config.confident, step.shard)[0]
+        # The paper sums over a row's intents, and has a term for every prefix where a step here has one for each row.
+        share = step.shard.sum(rows.real.sum()) / jnp.maximum(step.shard.sum(rows.lengths.sum()), 1)
+        return {"item": self.predict(step, intents[:, 0], vectors), "sequence": share * sequence}
+
+
+class DSSRec(NetworkModel):
+    network = DSSRecNetwork

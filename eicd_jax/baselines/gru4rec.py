@@ -1,0 +1,92 @@
+"""GRU4Rec (Hidasi et al., ICLR 2016), with the BPR-max loss of Hidasi and Karatzoglou (CIKM 2018)."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, Float, Int
+
+from common.config import Presets, Weight
+from common.keys import Noise, dropout
+from common.losses import EXCLUDED
+from common.negatives import Sampler, draw_negatives
+from common.queries import TrainingData
+from eicd_jax.baselines.base import Network, NetworkModel, NetworkTrainer, with_one
+from eicd_jax.config import TUNED, SequenceConfig
+from eicd_jax.packing import Layout
+from eicd_jax.prediction import find_targets
+from eicd_jax.rows import Step
+from eicd_jax.tower import Lengths, Slots
+
+
+@dataclass(frozen=True)
+class GRU4RecConfig(SequenceConfig):
+    """GRU4Rec."""
+
+    loss: Literal["softmax", "cross-entropy", "bce", "bpr-max"] = "softmax"  # type: ignore[assignment]
+    """As for the other sequence models, or the authors' BPR-max."""
+    score_penalty: Weight = 1.0
+    """λ, BPR-max's weight on the squares of the negatives' scores."""
+
+    presets: ClassVar[Presets] = {
+        "tuned": TUNED,
+        "paper": {
+            "dimensions": 100,
+            "dropout": 0.0,
+            "attributes": False,
+            "loss": "bpr-max",
+            "negatives": 2048,
+            "optimiser": "adagrad",
+            "learning_rate": 0.1,
+            "batch_size": 128,
+        },
+    }
+
+
+def bpr_max(
+    positive: Float[Array, " n"], negatives: Float[Array, "n m"], counted: Bool[Array, "n m"], penalty: float
+) -> Float[Array, " n"]:
+    """-log Σ w σ(positive - negative) + λ Σ w negative², with w the softmax of the counted negatives."""
+    weights = jax.nn.softmax(jnp.where(counted, negatives, EXCLUDED))
+    wins = jnp.sum(weights * jax.nn.sigmoid(positive[:, None] - negatives), axis=1)
+    return -jnp.log(wins + 1e-24) + penalty * jnp.sum(weights * negatives**2, axis=1)
+
+
+class GRU4RecNetwork(Network):
+    def setup(self) -> None:
+        super().setup()
+        self.gru = nn.RNN(nn.GRUCell(self.config.dimensions))
+        self.bias = self.param("bias", nn.initializers.zeros, (self.sizes.items, 1))
+
+    def outputs(self, items: Int[Array, "..."]) -> Array:
+        return jnp.concatenate([self.embed(items), self.bias[items]], axis=-1)
+
+    def encode(self, layout: Layout, x: Slots, lengths: Lengths, noise: Noise | None, last_only: bool = False) -> Array:
+        states = layout.by_bucket(self.gru, dropout(noise, "input", x, self.config.dropout))
+        return with_one(states[:, layout.last(lengths[0])] if last_only else states)
+
+    def predict(self, step: Step, queries: Array, vectors: Array) -> Array:
+        if self.config.loss != "bpr-max":
+            return super().predict(step, queries, self.outputs(step.items))
+        targets, following = find_targets(self.config, step.rows), step.items[len(queries) :]
+        drawn = draw_negatives(step.corpus.item_sampler, step.chance.phase, self.config.negatives)
+        # The batch's other targets, then the drawn items, which count once each.
+        in_batch = step.shard.gather(jnp.where(step.rows.real, following, -1))
+        others = jnp.concatenate([in_batch, jnp.where(drawn.correction > EXCLUDED, drawn.items, -1)])
+        items = step.items[targets.events[0]]
+        positive, counted = jnp.sum(queries * self.outputs(items), axis=1), (others >= 0) & (others != items[:, None])
+        losses = bpr_max(positive, queries @ self.outputs(others).T, counted, self.config.score_penalty)
+        return step.shard.share_of_mean(losses, targets.weights[0])
+
+
+class GRU4RecTrainer(NetworkTrainer):
+    def __init__(self, kind: type[Network], config: Any, data: TrainingData, batch_size: int | None) -> None:
+        super().__init__(kind, config, data, batch_size)
+        if config.loss == "bpr-max":
+            self.constants = self.constants._replace(item_sampler=Sampler.of(data.popularity, 0.75))
+
+
+class GRU4Rec(NetworkModel):
+    network, trainer = GRU4RecNetwork, GRU4RecTrainer

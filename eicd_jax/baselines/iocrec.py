@@ -1,0 +1,80 @@
+"""IOCRec (Li et al., WSDM 2023): a local and a global encoder, split into intents that are contrasted one by one."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from common.config import Count, Presets
+from common.keys import Noise, dropout
+from eicd_jax.attention import attend, attention_weights
+from eicd_jax.baselines.base import NetworkModel
+from eicd_jax.baselines.cl4srec import CONTRASTED, CL4SRecNetwork, Encoded
+from eicd_jax.baselines.dssrec import Weighting
+from eicd_jax.baselines.sasrec import ATTENTION
+from eicd_jax.config import TUNED, ViewConfig
+from eicd_jax.contrastive import sequence_contrastive_loss
+from eicd_jax.intents import intent_space
+from eicd_jax.packing import Layout
+from eicd_jax.rows import Step
+from eicd_jax.tower import Lengths, Slots, Tower, dense, initializer
+
+EPSILON = 1e-5
+"""LayerNorm cancels a positive factor but for this, so it is all that sets one intent apart from another."""
+
+
+@dataclass(frozen=True)
+class IOCRecConfig(ViewConfig):
+    """IOCRec."""
+
+    intents: Count = 4
+    """K, the intents of each history."""
+
+    presets: ClassVar[Presets] = {
+        "tuned": TUNED | ATTENTION,
+        "paper": CONTRASTED | {"layers": 3, "loss": "cross-entropy", "eval_every": 2, "patience": 5},
+    }
+
+
+class Intents(nn.Module):
+    """v_k = LN(p(k|t) p(t) z_t) for the history that ends at each slot t."""
+
+    config: IOCRecConfig
+    layout: Layout
+
+    @nn.compact
+    def __call__(self, z: Slots) -> Float[Array, "intents views slots d"]:
+        belonging, queries, keys = Weighting(self.config, self.layout)(z)
+        own = self.layout.by_bucket(lambda q, k: jnp.diagonal(attention_weights(q, k)[:, 0], 0, 1, 2), queries, keys)
+        # The factor is taken out of the norm, which leaves one normalisation of z for all intents.
+        factor, centred = jnp.moveaxis(belonging * own, -1, 0)[..., None], z - z.mean(axis=-1, keepdims=True)
+        gain = factor / jnp.sqrt(factor**2 * jnp.mean(centred**2, axis=-1, keepdims=True) + EPSILON)
+        scale = self.param("scale", nn.initializers.ones, z.shape[-1:])
+        return gain * centred * scale + self.param("bias", nn.initializers.zeros, z.shape[-1:])
+
+
+class IOCRecNetwork(CL4SRecNetwork):
+    @nn.compact
+    def encode(self, layout: Layout, x: Slots, lengths: Lengths, noise: Noise | None, last_only: bool = False) -> Array:
+        config, d = self.config, self.config.dimensions
+        local = Tower(config, layout, name="tower")(x, lengths, noise)
+        queries = jnp.broadcast_to(self.param("queries", initializer, (config.max_length, d))[layout.place], x.shape)
+        overall = dropout(noise, "global", attend(layout, queries, dense(d)(x), dense(d)(x)), config.dropout)
+        split = Intents(config, layout)
+        intents = split(local) + split(overall)
+        return intents[:, :, layout.last(lengths[0])] if last_only else intents
+
+    def contrast(self, step: Step, encoded: Encoded) -> dict[str, Array]:
+        """Every intent of every row is an example of its own, so a row's other intents are among its negatives."""
+        config, lasts = self.config, encoded.lasts()[:, -2:]
+        views = intent_space(config, lasts.swapaxes(0, 1).reshape(2, -1, lasts.shape[-1]))
+        real = jnp.tile(step.rows.real, len(lasts))
+        owner = jnp.where(real, step.shard.positions(len(real)), -1)
+        both = sequence_contrastive_loss(views * config.contrast_temperature**-0.5, owner, step.shard)
+        return {"sequence": config.sequence_weight * both / 2}
+
+
+class IOCRec(NetworkModel):
+    network = IOCRecNetwork

@@ -1,0 +1,135 @@
+"""S3-Rec (Zhou et al., CIKM 2020): four bidirectional pre-training tasks, then SASRec from those weights."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from common.config import Natural, Presets, Share
+from common.devices import Devices
+from common.errors import InputError
+from common.keys import Noise
+from common.losses import bpr
+from common.negatives import Sampler, draw_negatives
+from common.queries import TrainingData
+from eicd_jax.baselines.base import Network, NetworkModel, NetworkTrainer
+from eicd_jax.baselines.bert4rec import whole_rows
+from eicd_jax.baselines.sasrec import ATTENTION, BACKBONE
+from eicd_jax.config import TUNED, TowerConfig
+from eicd_jax.packing import Layout
+from eicd_jax.rows import Step
+from eicd_jax.tower import Lengths, Slots, Tower, dense, initializer
+
+WEIGHTS = {"aap": 0.2, "mip": 1.0, "map": 1.0, "sp": 0.5}
+
+
+@dataclass(frozen=True)
+class S3RecConfig(TowerConfig):
+    """S3-Rec."""
+
+    pretraining: Natural = 150
+    """Epochs of pre-training. They come before those that --epochs counts."""
+    mask: Share = 0.2
+    """The share of items that are masked, besides the last."""
+
+    presets: ClassVar[Presets] = {"tuned": TUNED | ATTENTION | {"pretraining": 10}, "paper": BACKBONE}
+
+
+def masked_segment(step: Step) -> tuple[Bool[Array, " slots"], Int[Array, " slots"]]:
+    """A run of up to half of each row, and items from a random place in the training events to stand in for it."""
+    layout, lengths, noise = step.rows.layout, step.rows.lengths, step.row_noise("segment")
+    size = 1 + (noise.uniform("size") * (lengths // 2)).astype(int)
+    begin = (noise.uniform("begin") * (lengths - size + 1)).astype(int)[layout.row]
+    elsewhere = (noise.uniform("elsewhere") * len(step.corpus.items)).astype(int)[layout.row] + layout.place
+    inside = (layout.place >= begin) & (layout.place < begin + size[layout.row])
+    return inside, step.corpus.items[elsewhere % len(step.corpus.items)]
+
+
+def _pairwise(context: Float[Array, "n d"], right: Array, wrong: Array) -> Float[Array, " n"]:
+    return bpr(*(jax.nn.sigmoid(jnp.sum(context * x, axis=-1)) for x in (right, wrong)))
+
+
+class S3RecNetwork(Network):
+    def setup(self) -> None:
+        super().setup()
+        d = self.config.dimensions
+        self.mask = self.param("mask", initializer, (d,))
+        self.labels = self.param("labels", initializer, (self.sizes.labels, d))
+        self.heads = {task: dense(d) for task in WEIGHTS}
+
+    @nn.compact
+    def encode(
+        self,
+        layout: Layout,
+        x: Slots,
+        lengths: Lengths,
+        noise: Noise | None,
+        last_only: bool = False,
+        bidirectional: bool = False,
+    ) -> Array:
+        return Tower(self.config, layout, last_only, name="tower")(x, lengths, noise, bidirectional)
+
+    def attribute_losses(self, step: Step, contexts: Float[Array, "slots d"]) -> Float[Array, " slots"]:
+        """Binary cross-entropy summed over all attributes. Of very many, a weighted sample stands for that sum."""
+        own = step.corpus.labels.attributes[step.items[: len(contexts)]]
+        drawn = draw_negatives(Sampler.of(np.ones(self.sizes.labels)), step.chance.phase, 2 * self.config.negatives)
+        everything = jax.nn.softplus(contexts @ self.labels[drawn.items].T) @ jnp.exp(drawn.correction)
+        held = sum(self.labels[label] * (label >= 0)[:, None] for label in jnp.unstack(own, axis=1))
+        return everything - jnp.sum(contexts * held, axis=1)
+
+    def pretraining_losses(self, step: Step) -> dict[str, Array]:
+        """Attributes of shown items (AAP) and of masked ones (MAP), masked items (MIP) and a masked segment (SP)."""
+        step = whole_rows(step, self.config.max_length)
+        layout, lengths, slots = step.rows.layout, step.rows.lengths, len(step.rows.layout.row)
+        filled, x = layout.filled(lengths), self.embed(step.items[:slots])
+        masked = (step.slot_noise("cloze").uniform("") < self.config.mask) | (layout.place == lengths[layout.row] - 1)
+        inside, stand_ins = masked_segment(step)
+        shown = [(masked, x), (inside, x), (~inside, x), (~inside, self.embed(stand_ins))]
+        inputs = jnp.stack([jnp.where(hidden[:, None], self.mask, vectors) for hidden, vectors in shown])
+        states = self.encode(layout, inputs[:1], lengths[None], step.dropout(), bidirectional=True)[0]
+        context, right, wrong = self.encode(
+            layout, inputs[1:], jnp.tile(lengths, (3, 1)), step.dropout(3, 1), True, True
+        )
+        contexts = jnp.where(masked[:, None], self.heads["map"](states), self.heads["aap"](states))
+        attributes, negative = (
+            self.attribute_losses(step, contexts),
+            step.memory["unowned"][0, step.rows.events[:slots]],
+        )
+        items = _pairwise(self.heads["mip"](states), x, self.embed(negative)) * (negative >= 0)
+        by_slot = {"aap": attributes * ~masked, "map": attributes * masked, "mip": items * masked}
+        by_row = {task: jax.ops.segment_sum(x * filled, layout.row, len(lengths)) for task, x in by_slot.items()}
+        by_row["sp"] = _pairwise(self.heads["sp"](context), right, wrong)
+        return {task: WEIGHTS[task] * step.shard.share_of_mean(by_row[task], step.rows.real) for task in WEIGHTS}
+
+    def losses(self, step: Step) -> dict[str, Array]:
+        """The terms of the other stage are zero."""
+        zeros = dict.fromkeys([*WEIGHTS, "item"], jnp.zeros(()))
+        stages = (lambda net: zeros | net.pretraining_losses(step), lambda net: zeros | Network.losses(net, step))
+        if self.is_initializing():
+            return stages[0](self)
+        return nn.cond(step.memory["epoch"] <= self.config.pretraining, *stages, self)
+
+
+class S3RecTrainer(NetworkTrainer):
+    def __init__(self, kind: type[Network], config: Any, data: TrainingData, batch_size: int | None) -> None:
+        if len(data.catalogue.labels) == 0:
+            raise InputError("s3rec is pre-trained on the items' attributes; give an items file, or choose sasrec.")
+        super().__init__(kind, config, data, batch_size)
+        self.pretraining = config.pretraining
+
+    def first_memory(self) -> dict[str, Any]:
+        return {"epoch": np.int32(0)}
+
+    def negatives(self, key: Array) -> dict[str, np.ndarray]:
+        return self.unowned(key, [self.data.events.item])
+
+    def refresh(self, params: Any, memory: Any, key: Array, devices: Devices) -> Any:
+        return super().refresh(params, memory, key, devices) | {"epoch": np.int32(memory["epoch"] + 1)}
+
+
+class S3Rec(NetworkModel):
+    network, trainer = S3RecNetwork, S3RecTrainer
