@@ -76,6 +76,8 @@ class SplitConfig(Config):
     """Leave a user's earlier items out of next-item lists. By default: if under 1% of training events are repeats."""
     max_queries: Count = 50_000
     """A larger validation or test part is scored on a seeded sample of this size."""
+    training_noise: Share = 0.0
+    """For studies of robustness: add this share of random items to the training events."""
 
 
 @dataclass(frozen=True)

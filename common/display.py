@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import track
-from rich.table import Table
+from rich.table import Column, Table
 
 
 class Display:
@@ -15,6 +15,8 @@ class Display:
     def __init__(self, quiet: bool = False, tensorboard: Path | None = None) -> None:
         self.tensorboard = tensorboard
         self.console = Console(quiet=quiet, markup=False, emoji=False, highlight=False)
+        if not self.console.is_terminal:
+            self.console.width = 200  # a log has no edge to wrap at
 
     def say(self, text: str) -> None:
         self.console.print(text, soft_wrap=True)
@@ -40,7 +42,9 @@ class Display:
                 writer.add_scalar(tag, value, line["epoch"])
 
     def table(self, title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-        table = Table(*header, title=title, title_justify="left", min_width=len(title))
+        table = Table(
+            *(Column(name, overflow="fold") for name in header), title=title, title_justify="left", min_width=len(title)
+        )
         for row in rows:
             table.add_row(*(f"{cell:.4f}" if isinstance(cell, float) else str(cell) for cell in row))
         self.console.print(table)

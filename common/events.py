@@ -44,6 +44,10 @@ class Catalogue:
     """The text of each category or attribute value."""
     titles: np.ndarray | None = None
 
+    @staticmethod
+    def empty(items: int) -> "Catalogue":
+        return Catalogue(np.full(items, -1, np.int32), np.zeros((items, 0), np.int32), np.zeros(0, object))
+
 
 @dataclass(frozen=True)
 class Dataset:

@@ -15,6 +15,8 @@ from common.events import Dataset
 from common.keys import generator, named
 from common.metrics import depth_for, measure
 from common.model import Tables, Trainer
+from common.noise import noisy_training
+from common.outcomes import OUTCOMES, Outcomes, means, outcomes_of, write_outcomes
 from common.queries import Holdout, TrainingData
 from common.ranking import Ranker
 from common.reading.times import parse_time
@@ -41,18 +43,19 @@ def make_split(task: Task, dataset: Dataset, settings: Settings) -> Split:
             )
         return part[part.sample(generator(named(key, name)), config.max_queries)]
 
+    if config.training_noise:
+        split = replace(split, data=noisy_training(split.data, config.training_noise, generator(named(key, "noise"))))
     validation = cut(split.validation, "validation")
     return replace(split, validation=validation, test=None if split.test is None else cut(split.test, "test"))
 
 
-def evaluate(task: Task, ranker: Ranker, part: Holdout, devices: Devices, validation: bool = False) -> dict[str, float]:
-    lists = ranker.rank(part.queries, depth_for(part.targets, max(task.cutoffs)), devices, out_of_fold=validation)
-    return measure(lists, part.targets, task.metrics, task.cutoffs)
+def score(task: Task, ranker: Ranker, split: Split, devices: Devices) -> dict[str, Outcomes]:
+    found = {"validation": outcomes_of(task, ranker, split.validation, devices, validation=True)}
+    return found if split.test is None else found | {"test": outcomes_of(task, ranker, split.test, devices)}
 
 
 def figures(task: Task, ranker: Ranker, split: Split, devices: Devices) -> Figures:
-    found = {"validation": evaluate(task, ranker, split.validation, devices, validation=True)}
-    return found if split.test is None else found | {"test": evaluate(task, ranker, split.test, devices)}
+    return {name: means(outcomes) for name, outcomes in score(task, ranker, split, devices).items()}
 
 
 @dataclass(frozen=True)
@@ -106,7 +109,10 @@ class Experiment:
     def report(self, ranker: Ranker) -> dict[str, Any]:
         """The ranker's figures, those of its model alone, and the floors'."""
         task, data = self.task, self.split.data
-        results: dict[str, Any] = figures(task, ranker, self.split, self.devices)
+        parts = score(task, ranker, self.split, self.devices)
+        if self.folder is not None and self.devices.host == 0:
+            write_outcomes(self.folder / OUTCOMES, parts.get("test", parts["validation"]))
+        results: dict[str, Any] = {name: means(outcomes) for name, outcomes in parts.items()}
         if ranker.evidence is not None:
             results["without_evidence"] = figures(task, ranker.without_evidence(), self.split, self.devices)
         results["floors"] = {}

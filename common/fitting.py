@@ -32,7 +32,7 @@ from common.training import best_epoch
 R = TypeVar("R", bound=Recommender)
 
 
-def _settle(task: Task, options: dict[str, Any], has_folder: bool) -> tuple[Settings, Runtime]:
+def settle(task: Task, options: dict[str, Any], has_folder: bool) -> tuple[Settings, Runtime]:
     """Check all that can be checked before any data is read."""
     runtime = Runtime(**{field.name: options.pop(field.name) for field in fields(Runtime) if field.name in options})
     settings = resolve(task.models, **options)
@@ -91,7 +91,7 @@ def fit(
 ) -> R:
     """`options` holds the model's name, and any fields of `Runtime` and of the settings."""
     began, task, folder = time.perf_counter(), kind.task, None if out is None else Path(out).expanduser()
-    settings, runtime = _settle(task, dict(options), folder is not None)
+    settings, runtime = settle(task, dict(options), folder is not None)
     if folder is not None:
         refuse_if_used(folder, runtime.resume)
     configure(runtime)

@@ -64,6 +64,7 @@ def protocol(settings: Settings, dataset: Dataset, split: Split) -> dict[str, An
         "training": {"users": split.data.n_users, "items": split.data.n_items, "events": len(split.data.events.item)},
         "held_out": sizes,
         "max_queries": settings.split.max_queries,
+        "training_noise": settings.split.training_noise,
         "refit": settings.train.refit,
         "seed": settings.train.seed,
     }

@@ -52,7 +52,7 @@ def refuse_if_used(folder: Path, resume: bool) -> None:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """The operating system frees the lock when its holder dies, so a kill leaves none behind."""
     lock = FileLock(folder / ".lock", timeout=0)
     try:
@@ -72,7 +72,7 @@ def _locked(folder: Path) -> Iterator[None]:
 @contextlib.contextmanager
 def open_run(folder: Path, record: dict[str, Any], resume: bool, devices: Devices) -> Iterator[bool]:
     """Claim the folder for a new run, or for the same run again. Yields whether that run has already finished."""
-    with _locked(folder) if devices.host == 0 else contextlib.nullcontext():
+    with locked(folder) if devices.host == 0 else contextlib.nullcontext():
         refuse_if_used(folder, resume)
         started, done = (folder / RECORD).exists(), (folder / "metrics.json").exists()
         if started:

@@ -38,9 +38,12 @@ def best_epoch(history: History) -> int:
     return max(validated, key=lambda line: line["validation"])["epoch"] if validated else len(history)
 
 
+def stale_evaluations(history: History) -> int:
+    return sum("validation" in line for line in history[best_epoch(history) :])
+
+
 def finished(history: History, config: TrainConfig) -> bool:
-    stale = sum("validation" in line for line in history[best_epoch(history) :])
-    return len(history) >= config.epochs or stale >= config.patience
+    return len(history) >= config.epochs or stale_evaluations(history) >= config.patience
 
 
 @dataclass

@@ -16,6 +16,7 @@ from common.queries import Queries
 from common.reading.sources import Source
 from common.recommender import Ids, Recommender
 from eicd_jax.config import EICDConfig
+from eicd_jax.filters import dual_scale_filter
 from eicd_jax.scoring import user_points
 from eicd_jax.task import NextItem
 
@@ -46,6 +47,19 @@ class NextItemRecommender(Recommender):
         bought = pd.DataFrame({"intent": self._intent_of(queries)[user], "category": category})[category >= 0]
         top = bought.value_counts().groupby("intent").head(TYPICAL).reset_index()
         return {intent: catalogue.labels[rows["category"]].tolist() for intent, rows in top.groupby("intent")}
+
+    def filter_responses(self) -> dict[str, np.ndarray]:
+        """For each learned filter, its gain at each frequency, as [max_length // 2 + 1, dimensions]."""
+        tables, found = self.ranker.tables, {}
+        tower = (
+            tables["encoder"]["params"]["towers"] if "encoder" in tables else tables.get("network", {}).get("tower", {})
+        )
+        for name, block in tower.items():
+            if name.startswith("Block") and "low" in block:
+                low, high = (block[band].reshape(-1, *block[band].shape[-3:]) for band in ("low", "high"))
+                for kind, *bands in zip(("items", "categories"), low, high, strict=False):
+                    found[f"{kind}, block {int(name.partition('_')[2]) + 1}"] = np.abs(dual_scale_filter(*bands))
+        return found
 
     def intents(self, requests: Source | None = None, *, users: Ids | None = None) -> pd.DataFrame:
         """Each user's intent and its typical categories, as `user, intent, categories`. No history gives intent -1."""

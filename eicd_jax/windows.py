@@ -11,6 +11,7 @@ from common.topk import FEW
 WIDTHS = (2, 3, 5, 8, 14, 26)
 """Bucket widths below the longest row. More buckets waste fewer slots, and take longer to compile."""
 MIN_STEPS = 24
+TARGETS = 1500
 QUERY_WIDTHS = (6, 16)
 
 
@@ -43,16 +44,15 @@ class Dealer:
     steps: int
 
     @staticmethod
-    def of(lengths: np.ndarray, n_items: int, batch_size: int | None) -> "Dealer":
-        """Without a `batch_size`, a step has about 1,500 events.
+    def of(lengths: np.ndarray, n_items: int, batch_size: int | None, prefixes: bool = False) -> "Dealer":
+        """Without a `batch_size`, a step has about 1,500 targets.
 
         Small data gets fewer, so that it has steps enough to learn. A large catalogue gets more, since each step
         updates its whole table.
         """
         if batch_size is None:
-            steps = max(
-                int(lengths.sum() // np.clip(n_items // 16, 1500, 16_384)), min(MIN_STEPS, len(lengths) // 8), 1
-            )
+            full = len(lengths) // TARGETS if prefixes else lengths.sum() // np.clip(n_items // 16, TARGETS, 16_384)
+            steps = max(int(full), min(MIN_STEPS, len(lengths) // 8), 1)
         else:
             steps = -(-len(lengths) // batch_size)
         edges = np.array([*(width for width in WIDTHS if width < lengths.max()), lengths.max()])

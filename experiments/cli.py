@@ -20,6 +20,9 @@ COMMANDS = {
     "run": "train a model and score it",
     "recommend": "write recommendations from a saved run or model",
     "repeat": "run a saved run again, and say whether the result is identical",
+    "study": "run one of the papers' studies, or compare models",
+    "report": "write one HTML page about finished runs",
+    "tune": "search for better settings on the validation part",
     "benchmark": "measure speed and memory",
 }
 
@@ -60,7 +63,7 @@ def launch(command: Callable[[Sequence[str]], None], arguments: Sequence[str] | 
         _leave(f"error: {error}", 1)
     except KeyboardInterrupt as stop:
         _leave(
-            "Stopped. To go on with a run, give its command again with --resume.",
+            "Stopped. To go on, give the command again; for run, add --resume.",
             128 + (stop.args or (signal.SIGINT,))[0],
         )
     except BrokenPipeError:

@@ -11,6 +11,7 @@ import tyro
 from common.errors import InputError
 from experiments import tasks
 from experiments.cli import launch
+from experiments.spreadsheets import as_text
 
 
 @dataclass(frozen=True)
@@ -36,14 +37,11 @@ class Request:
 
 
 def for_spreadsheet(model: Any, lists: Any) -> Any:
-    """Add titles, and put an apostrophe before text that starts like a formula, a number or a date."""
+    """Add titles, and keep text text."""
     titles = model.fitted.catalogue.titles
     if titles is not None:
         lists = lists.assign(title=titles[model.fitted.log.find_items(lists["item"].to_numpy(object))])
-    text = lists.columns.difference(["rank", "score"])
-    return lists.assign(
-        **{name: lists[name].astype("str").str.replace(r"^([\s=+\-@.\d])", r"'\1", regex=True) for name in text}
-    )
+    return as_text(lists.astype(dict.fromkeys(lists.columns.difference(["rank", "score"]), "str")))
 
 
 def _refuse_overwriting(request: Request) -> None:

@@ -24,17 +24,20 @@ def show_metrics(display: Display, model: Recommender) -> None:
     display.table(f"{part.capitalize()} part{epoch}", ["", *columns], rows)
 
 
-def show_shopper(display: Display, model: Recommender, k: int = 5) -> None:
-    """The first stored user's latest items, and their list."""
+def show_shopper(display: Display, model: Recommender) -> None:
+    user = model.fitted.log.events.user_ids[0]
+    latest, recommended = sample_list(model, user)
+    display.say(f"{user}'s {'latest basket' if model.task.name == 'basket' else 'history'}: " + ", ".join(latest))
+    display.table(f"Recommended for {user}", ["rank", "item"], enumerate(recommended, 1))
+
+
+def sample_list(model: Recommender, user: str, k: int = 5, latest: int = 12) -> tuple[list[str], list[str]]:
+    """The titles of a stored user's latest items, and of their list."""
     fitted = model.fitted
-    user = fitted.log.events.user_ids[0]
     titles = fitted.item_ids if fitted.catalogue.titles is None else fitted.catalogue.titles
-    visible = model.queries(users=[user])[0].visible.last(12)
-    heading = "latest basket" if model.task.name == "basket" else "history"
-    display.say(f"{user}'s {heading}: " + ", ".join(titles[visible.values[visible.flat()[1]]]))
-    lists = model.recommend(users=[user], k=k)
-    names = titles[fitted.log.find_items(lists["item"].to_numpy(object))]
-    display.table(f"Recommended for {user}", ["rank", "item"], zip(lists["rank"], names, strict=True))
+    visible = model.queries(users=[user])[0].visible.last(latest)
+    listed = fitted.log.find_items(model.recommend(users=[user], k=k)["item"].to_numpy(object))
+    return titles[visible.values[visible.flat()[1]]].tolist(), titles[listed].tolist()
 
 
 def summarise(runs: dict[int, dict[str, Any]]) -> dict[str, Any]:

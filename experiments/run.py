@@ -1,7 +1,6 @@
 """Train a model, score it, and keep the run in a folder."""
 
 import argparse
-import re
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, make_dataclass
 from itertools import count
@@ -67,7 +66,7 @@ def parse(arguments: Sequence[str]) -> tuple[Run, str, Settings, Runtime, Hosts]
 
 def default_folder(run: Run, model: str, resume: bool) -> Path:
     """`runs/MODEL-DATA`, numbered if that is taken. To resume, the latest of those."""
-    name = f"{model}-{re.sub(r'[^A-Za-z0-9_-]+', '-', Path(run.data).name.split('.')[0])}"
+    name = f"{model}-{tasks.short_name(run.data)}"
     folders = (Path("runs", name if number == 1 else f"{name}-{number}") for number in count(1))
     latest = None
     for folder in folders:

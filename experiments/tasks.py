@@ -1,5 +1,6 @@
 """Which package serves which task."""
 
+import re
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +20,10 @@ def package(task: str) -> ModuleType:
     return import_module(PACKAGES[task])
 
 
+def task_of(name: str) -> Any:
+    return package(name).load.__self__.task
+
+
 def choose(model: str | None, task: Task | None, data: str) -> tuple[str, str]:
     """The model and the task, where either may be left to the other or to the data."""
     serving = [name for name, table in TABLES.items() if model is None or model in table]
@@ -26,6 +31,11 @@ def choose(model: str | None, task: Task | None, data: str) -> tuple[str, str]:
         raise InputError(f"There is no model {model!r}; choose one of {MODEL_NAMES}.")
     chosen = task or (serving[0] if len(serving) == 1 else NAMED_TASKS.get(data) or "next-item")
     return model or next(iter(TABLES[chosen])), chosen
+
+
+def short_name(data: str) -> str:
+    """For a folder that is named after its data."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", Path(data).name.split(".")[0])
 
 
 def load(folder: Path) -> Any:

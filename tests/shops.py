@@ -39,11 +39,11 @@ def sequences(users=203):
     return pd.DataFrame(rows, columns=["user", "item", "timestamp"])
 
 
-def baskets(users=101):
-    """Each of a user's three baskets holds 7 items of one aisle."""
+def baskets(users=101, loyal=False):
+    """Each of a user's three baskets holds 7 items of one aisle, which for a loyal user is always the same."""
     rng = np.random.default_rng(0)
     rows = [
-        (f"u{u:03d}", f"b{u}-{b}", name(10 * aisle + item), 3 * u % 50 + 40 * b)
+        (f"u{u:03d}", f"b{u}-{b}", name(10 * (u if loyal else aisle) + item), 3 * u % 50 + 40 * b)
         for u in range(users)
         for b, aisle in enumerate(rng.integers(6, size=3))
         for item in rng.permutation(10)[:7]
@@ -84,7 +84,7 @@ def fitted(model):
 def prepare(model, frame=None, **changes):
     """The task, the settings and the split, without training."""
     task_name = tasks.choose(model, None, "")[1]
-    task = tasks.package(task_name).load.__self__.task
+    task = tasks.task_of(task_name)
     chosen = resolve(task.models, model, **{"split": task.splits[0]} | settings(model, **changes))
     dataset = load_dataset(events(model) if frame is None else frame, catalogue(), task_name, chosen.read)
     return task, chosen, make_split(task, dataset, chosen)

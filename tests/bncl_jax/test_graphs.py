@@ -8,9 +8,8 @@ from bncl_jax import graphs as graphs_module
 from bncl_jax.contrastive import Nodes, cross_behaviour_loss, node_contrast, within_behaviour_loss
 from bncl_jax.dropping import Graphs, drop_edges, drop_probability, edge_importance
 from bncl_jax.graphs import Graph, pass_messages, sparse_product
-from bncl_jax.network import Views
 from bncl_jax.objective import hide
-from bncl_jax.propagation import UserView, fism, hypergraph_convolution, lightgcn, pool_baskets
+from bncl_jax.propagation import UserView, Views, fism, hypergraph_convolution, lightgcn, neighbour_means
 
 # User 0 bought item 1 twice, and item 4 has no edge.
 ITEM, USER, BASKET = np.array([[0, 1, 1, 2, 0, 1, 3], [0, 0, 0, 0, 1, 1, 1], [0, 0, 1, 1, 2, 2, 2]])
@@ -51,7 +50,7 @@ def test_the_hypergraph_equals_the_dense_formula():
     np.testing.assert_allclose(
         hypergraph_convolution(GRAPHS.baskets, ITEMS, 2), mean_of_layers(matrix, ITEMS, 2), atol=1e-6
     )
-    np.testing.assert_allclose(pool_baskets(GRAPHS.baskets, ITEMS)[2], ITEMS[[0, 1, 3]].mean(0), atol=1e-6)
+    np.testing.assert_allclose(neighbour_means(GRAPHS.baskets, ITEMS)[2], ITEMS[[0, 1, 3]].mean(0), atol=1e-6)
 
 
 def test_fism_pools_a_second_table():
@@ -70,7 +69,7 @@ def test_nodes_left_without_edges_give_no_nan():
     def total(items):
         graphs = hide(GRAPHS, jnp.array([[4, 5, 6, -1]]))
         users = lightgcn(graphs.users, None, items, 2).users
-        baskets = pool_baskets(graphs.baskets, hypergraph_convolution(graphs.baskets, items, 2))
+        baskets = neighbour_means(graphs.baskets, hypergraph_convolution(graphs.baskets, items, 2))
         return node_contrast(users, baskets[1:], jnp.arange(2), 0.1)
 
     assert all(np.isfinite(x).all() for x in jax.jit(jax.value_and_grad(total))(ITEMS))

@@ -1,0 +1,50 @@
+"""The report's chapter on what one model has learned, and what it recommends."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from eicd_jax.api import NextItemRecommender
+from eicd_jax.config import EICDConfig
+from experiments import tasks
+from experiments.charts import lines, png
+from experiments.finished import Finished
+from experiments.reports.page import Heading, Part, Picture
+from experiments.results import sample_list
+
+SHOPPERS = 4
+INTENTS = 12
+
+
+def _filters(responses: dict[str, np.ndarray], length: int) -> Iterator[Part]:
+    panels = []
+    for name, gains in responses.items():
+        frequency = (np.arange(len(gains)) / length).tolist()
+        series = {f"{q}th percentile": (frequency, np.percentile(gains, q, axis=1).tolist()) for q in (90, 50, 10)}
+        panels.append(
+            lines(series, legend=not panels, title=name, xlabel="cycles per event", ylabel="gain", ylim=(0, None))
+        )
+    yield Heading("The filters' frequency responses")
+    yield "Over the dimensions. Low frequencies carry lasting tastes, and high ones changes from one event to the next."
+    yield Picture(png(*panels, width=max(6, 4.5 * len(panels))), "Each filter's gain by frequency")
+
+
+def _intents(model: NextItemRecommender) -> Iterator[Part]:
+    groups = model.intents().query("intent >= 0").groupby("intent")["categories"]
+    table = pd.DataFrame({"users": groups.size(), "most bought categories": groups.first().map("\n".join)})
+    yield Heading(f"The largest of {len(table)} intents")
+    yield table.nlargest(INTENTS, "users").reset_index()
+
+
+def chapter(run: Finished) -> Iterator[Part]:
+    model = tasks.load(run.folder)
+    config, users = model.fitted.settings.network, model.fitted.log.events.user_ids
+    yield Heading(f"Inside {run.label}, on {run.data}", 2)
+    if isinstance(model, NextItemRecommender) and (responses := model.filter_responses()):
+        yield from _filters(responses, config.max_length)
+    if isinstance(config, EICDConfig) and config.intent_weight > 0:
+        yield from _intents(model)
+    chosen = np.random.default_rng(0).choice(users, min(SHOPPERS, len(users)), replace=False)
+    rows = [(user, *map("\n".join, sample_list(model, user, latest=5))) for user in chosen]
+    yield from (Heading("Sample recommendations"), pd.DataFrame(rows, columns=["user", "latest items", "recommended"]))

@@ -1,0 +1,132 @@
+"""Each study as a list of configs."""
+
+from typing import Any, NamedTuple
+
+from common.reading.config import Task
+
+
+class Arm(NamedTuple):
+    label: str
+    settings: dict[str, Any]
+    against: str | None = None
+    """The label of the arm that this one is compared with. By default the study's first."""
+    x: float | None = None
+    """Its place in a sweep."""
+    query_noise: float = 0.0
+
+
+class Study(NamedTuple):
+    title: str
+    task: Task
+    arms: list[Arm]
+    sweep: str | None = None
+    """What `Arm.x` is."""
+    of_noise: bool = False
+    """Compare the share of its clean result that each model keeps."""
+
+
+def eicd(label: str, x: float | None = None, **settings: Any) -> Arm:
+    return Arm(label, {"model": "eicd", "evidence": False} | settings, x=x)
+
+
+def bncl(label: str, against: str | None = None, **settings: Any) -> Arm:
+    return Arm(label, {"model": "bncl", "evidence": False} | settings, against)
+
+
+NO_CONTRAST: dict[str, Any] = {"intent_weight": 0.0, "sequence_weight": 0.0}
+MIXER_ONLY: dict[str, Any] = NO_CONTRAST | {"lookahead": 0.0}
+"""A circular filter is trained at its last position only, so it cannot look ahead, and no other mixer may."""
+NO_GRAPH_CONTRAST: dict[str, Any] = {"cross_weight": 0.0, "within_weight": 0.0}
+BACKBONE_ALONE: dict[str, Any] = NO_GRAPH_CONTRAST | {"hypergraph": False}
+
+STUDIES = {
+    "eicd-ablation": Study(
+        "EICD-Rec without each of its parts",
+        "next-item",
+        [
+            eicd("full"),
+            eicd("no-denoising", mixer="none"),
+            eicd("no-explicit-intent", category_tower=False),
+            eicd("no-contrast", **NO_CONTRAST),
+            eicd("no-softmax", loss="bce"),
+            eicd("no-attributes", attributes=False),
+            eicd("no-lookahead", lookahead=0.0),
+            eicd("no-averaging", averaging=0.0),
+            eicd("no-weight-decay", weight_decay=0.0),
+            eicd("no-clean-view", clean_view=False),
+            eicd("no-cosine-contrast", contrast="inner", contrast_temperature=1.0),
+        ],
+    ),
+    "eicd-intents": Study(
+        "The number of intents, at the paper preset's λ₁",
+        "next-item",
+        [eicd(f"Z={z}", z, intents=z, intent_weight=0.1) for z in (64, 128, 256, 512, 1024, 2048)],
+        sweep="intents Z",
+    ),
+    "eicd-strength": Study(
+        "The weight of the intent loss",
+        "next-item",
+        [eicd(f"weight={w:g}", w, intent_weight=w) for w in (0.0, 0.02, 0.1, 0.2, 0.4, 0.6)],
+        sweep="weight λ₁",
+    ),
+    "eicd-noise": Study(
+        "Random items added to the histories at test time",
+        "next-item",
+        [
+            Arm(model, {"model": model, "evidence": False}, x=share, query_noise=share)
+            for share in (0.0, 0.05, 0.1, 0.15, 0.2)
+            for model in ("eicd", "iclrec")
+        ],
+        sweep="share of added items",
+        of_noise=True,
+    ),
+    "filter-vs-attention": Study(
+        "One model, with only its mixer changed",
+        "next-item",
+        [
+            eicd("causal-filter", mixer="causal", **MIXER_ONLY),
+            eicd("circular-filter", mixer="circular", **MIXER_ONLY),
+            eicd("attention", mixer="attention", **MIXER_ONLY),
+            eicd("none", mixer="none", **MIXER_ONLY),
+            eicd("leaking-filter (sees its training labels)", mixer="leaking", **MIXER_ONLY),
+        ],
+    ),
+    "bncl-ablation": Study(
+        "BNCL without each of its parts",
+        "basket",
+        [
+            bncl("full"),
+            bncl("no-hypergraph", hypergraph=False),
+            bncl("no-cross-behaviour", cross_weight=0.0),
+            bncl("no-within-behaviour", within_weight=0.0),
+            bncl("no-contrast", **NO_GRAPH_CONTRAST),
+            bncl("random-drops", drops="random"),
+            bncl("bncl-add", basket_share=None),
+        ],
+    ),
+    "bncl-backbones": Study(
+        "Three backbones, alone and with BNCL",
+        "basket",
+        [
+            arm
+            for name in ("bprmf", "fism", "lightgcn")
+            for arm in (bncl(name, name, backbone=name, **BACKBONE_ALONE), bncl(f"{name}+bncl", name, backbone=name))
+        ],
+    ),
+    "bncl-noise": Study(
+        "Random items added to the training baskets",
+        "basket",
+        [
+            Arm(model, {"model": model, "evidence": False, "training_noise": share}, x=share)
+            for share in (0.0, 0.2, 0.4, 0.6, 0.8)
+            for model in ("bncl", "sgl", "lightgcn")
+        ],
+        sweep="share of added items",
+        of_noise=True,
+    ),
+}
+COMPARED = {
+    "next-item": ("eicd", "sasrec", "gru4rec", "popularity"),
+    "basket": ("bncl", "lightgcn", "ease", "personpop"),
+}
+"""What `compare` trains if it is given neither models nor runs."""

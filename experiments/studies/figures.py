@@ -1,0 +1,67 @@
+"""A study's figures."""
+
+import textwrap
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from experiments.charts import COLOURS, lines, png
+from experiments.finished import Finished
+from experiments.studies.definitions import Study
+
+
+def short(label: str) -> str:
+    return textwrap.shorten(label, 44, placeholder=" …")
+
+
+def learning_curves(runs: dict[str, Finished]) -> bytes | None:
+    """Validation NDCG against the time spent training."""
+    series = {}
+    for number, (label, run) in enumerate(runs.items(), 1):
+        seconds = np.cumsum([line["train_seconds"] for line in run.history])
+        if points := [
+            (at, line["validation"]) for at, line in zip(seconds, run.history, strict=True) if "validation" in line
+        ]:
+            series[f"{number}. {short(label)}"] = tuple(zip(*points, strict=True))
+    labels = {"xlabel": "seconds of training", "ylabel": "validation NDCG, without count evidence"}
+    return png(lines(series, **labels), width=9, height=max(3.8, 0.24 * len(series))) if series else None
+
+
+def _gain(rows: pd.DataFrame) -> str:
+    return next(name for name in rows.dropna(axis=1, how="all") if name.startswith("NDCG"))
+
+
+def _bars(rows: pd.DataFrame, column: str, label: str, named: bool, axes: Axes) -> None:
+    axes.barh(np.arange(len(rows)), rows[column].fillna(0), color=COLOURS[0], height=0.6)
+    axes.set(xlabel=label, ylim=(len(rows) - 0.5, -0.5))
+    axes.set_yticks(np.arange(len(rows)), rows["model"].map(short) if named else [""] * len(rows))
+
+
+def _differences(rows: pd.DataFrame, axes: Axes) -> None:
+    axes.axvline(0, color="#888888", linewidth=1)
+    axes.hlines(np.arange(len(rows)), rows["low"], rows["high"], color=COLOURS[1])
+    axes.plot(rows["difference"], np.arange(len(rows)), "o", color=COLOURS[1])
+    axes.set(xlabel="difference, with its interval", ylim=(len(rows) - 0.5, -0.5), yticks=[])
+    axes.locator_params(axis="x", nbins=4)
+
+
+def of_table(rows: pd.DataFrame) -> bytes:
+    """Accuracy, difference and time, a line for each model."""
+    panels = [partial(_bars, rows, _gain(rows), _gain(rows), True), partial(_bars, rows, "seconds", "seconds", False)]
+    panels[1:1] = [partial(_differences, rows)] if "difference" in rows else []
+    return png(*panels, width=11, height=1.2 + 0.3 * len(rows))
+
+
+def of_sweep(study: Study, rows: pd.DataFrame) -> bytes:
+    gain = _gain(rows)
+    if not study.of_noise:
+        ticks = {"xticks": rows["x"].tolist(), "log": "x" if rows["x"].min() > 0 else ""}
+        curve = lines({"": (rows["x"].tolist(), rows[gain].tolist())}, xlabel=study.sweep, ylabel=gain, **ticks)
+        return png(curve)
+    models = {str(name): group for name, group in rows.groupby("model", sort=False)}
+    absolute = {name: (group["x"].tolist(), group[gain].tolist()) for name, group in models.items()}
+    kept = {name: (group["x"].tolist(), group["kept"].fillna(1).tolist()) for name, group in models.items()}
+    panels = lines(absolute, xlabel=study.sweep, ylabel=gain), lines(kept, xlabel=study.sweep, ylabel="share kept")
+    return png(*panels, width=9)

@@ -1,0 +1,16 @@
+"""One run of a study: `fit`'s arguments come as JSON."""
+
+import json
+from collections.abc import Sequence
+
+from experiments import tasks
+from experiments.cli import launch
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = json.loads(arguments[0])
+    tasks.package(options.pop("task")).fit(**options, resume=True, quiet=True)
+
+
+if __name__ == "__main__":
+    launch(main)

@@ -1,0 +1,98 @@
+"""Run a study, and write its tables and figures. It skips finished runs, so it can be stopped and given again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any
+
+import tyro
+
+from common.config import Config, Count
+from common.errors import InputError
+from common.reading.config import Task
+from experiments import tasks
+from experiments.cli import launch
+from experiments.overrides import parse_overrides
+from experiments.studies.definitions import COMPARED, STUDIES, Arm, Study
+
+NAMES = ", ".join(["compare", *STUDIES])
+DEMO = {"epochs": 4, "dimensions": 32}
+"""Keeps a study of the demo shop within a few minutes."""
+
+
+@dataclass(frozen=True)
+class Options:
+    name: Annotated[tyro.conf.Positional[str], tyro.conf.arg(help=f"One of {NAMES}.")]
+    data: str = "demo"
+    """As for run. On the demo, models are small and brief unless --set says otherwise."""
+    items: Path | None = None
+    """A file of the items' categories and other attributes."""
+    out: Path | None = None
+    """The study's folder. By default studies/NAME-DATA."""
+    set: tuple[str, ...] = ()
+    """Settings for every run, such as epochs=8 preset=paper, or for one model, such as iclrec.layers=1."""
+    seeds: int = 1
+    """Train each configuration with this many seeds."""
+    only: tuple[str, ...] = ()
+    """Keep only the rows with these labels."""
+    runs: tuple[Path, ...] = ()
+    """Folders of finished runs that need not be trained again. Without --models, compare tabulates them all."""
+    models: tuple[str, ...] = ()
+    """For compare: the models to train. The others are compared with the first."""
+    task: Task | None = None
+    """For compare, if the models serve both tasks."""
+
+
+@dataclass(frozen=True)
+class _Seeds(Config):
+    seeds: Count
+
+
+def choose(options: Options) -> Study:
+    if options.name == "compare":
+        candidates = [name for name, table in tasks.TABLES.items() if all(m in table for m in options.models)]
+        task: Any = options.task or (
+            candidates[0] if len(candidates) == 1 else tasks.choose(None, None, options.data)[1]
+        )
+        study = Study(
+            "Models compared", task, [Arm(m, {"model": m}) for m in dict.fromkeys(options.models or COMPARED[task])]
+        )
+    elif options.name not in STUDIES:
+        raise InputError(f"There is no study {options.name!r}; choose one of {NAMES}.")
+    elif options.models or options.task:
+        raise InputError("--models and --task are for compare; leave them out.")
+    else:
+        study = STUDIES[options.name]
+    labels = list(dict.fromkeys(arm.label for arm in study.arms))
+    if unknown := [label for label in options.only if label not in labels]:
+        raise InputError(f"This study has no row {unknown[0]!r}; choose from {', '.join(labels)}.")
+    return study._replace(arms=[arm for arm in study.arms if arm.label in (options.only or labels)])
+
+
+def main(arguments: Sequence[str]) -> None:
+    options = tyro.cli(Options, args=arguments, description=__doc__)
+    study, given, seeds = choose(options), parse_overrides(options.set), _Seeds(options.seeds).seeds
+
+    from common.display import Display
+    from experiments.finished import find_finished
+    from experiments.studies.comparing import Result, by_label
+    from experiments.studies.training import Supplier, settings_of
+    from experiments.studies.writing import write_study
+
+    known, display, task = find_finished(options.runs), Display(), tasks.task_of(study.task)
+    if options.name == "compare" and known and not options.models:
+        write_study(study, by_label(known), options.out or Path("studies", "compare"), display)
+        return
+    out = options.out or Path("studies", f"{options.name}-{tasks.short_name(options.data)}")
+    chosen = settings_of(task, study.arms, given, DEMO if options.data == "demo" else {})
+    if any(settings.train.refit for settings in chosen):
+        raise InputError("A study scores held-out events, so refit has no use in it; leave it out.")
+    supplier, results = Supplier(task, options.data, options.items, out / "runs", known, display), []
+    for arm, settings in zip(study.arms, chosen, strict=True):
+        seeded = (replace(settings, train=replace(settings.train, seed=settings.train.seed + n)) for n in range(seeds))
+        results.append(Result(arm, [supplier.run(arm.label, one) for one in seeded]))
+    write_study(study, results, out, display)
+
+
+if __name__ == "__main__":
+    launch(main)

@@ -1,0 +1,70 @@
+"""Search for better settings on the validation part. The test part is never scored. Give it again to go on."""
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+
+import tyro
+
+from common.errors import InputError
+from common.reading.config import Task
+from experiments import tasks
+from experiments.cli import launch
+from experiments.overrides import as_flags, parse_overrides
+
+
+@dataclass(frozen=True)
+class Tune:
+    model: str | None = None
+    """As for run."""
+    data: str = "demo"
+    """As for run."""
+    items: Path | None = None
+    """A file of the items' categories and other attributes."""
+    task: Task | None = None
+    """For a model that serves both."""
+    trials: int = 20
+    """Stop when the search holds this many. A larger number extends a finished search."""
+    set: tuple[str, ...] = ()
+    """Settings to start from, such as epochs=8 preset=paper."""
+    out: Path | None = None
+    """The search's folder. By default tuning/MODEL-DATA."""
+
+
+def main(arguments: Sequence[str]) -> None:
+    tune = tyro.cli(Tune, args=arguments, description=__doc__)
+    (model, name), given = tasks.choose(tune.model, tune.task, tune.data), parse_overrides(tune.set)
+    if tune.trials < 1:
+        raise InputError(f"--trials is {tune.trials}; make it a whole number from 1.")
+    if find_spec("optuna") is None:
+        raise InputError('Searching needs Optuna; install the tune extra, as in pip install ".[tune]".')
+
+    from common.display import Display
+    from common.experiment import make_split
+    from common.fitting import settle
+    from common.provenance import data_checksum
+    from common.reading.load import load_dataset
+    from common.runs import locked
+    from common.storage import write_json
+    from experiments.search import open_search, search
+
+    task, display = tasks.task_of(name), Display()
+    settings = settle(task, given | {"model": model}, has_folder=False)[0]
+    dataset = load_dataset(tune.data, tune.items, task.name, settings.read)
+    out = tune.out or Path("tuning", f"{model}-{tasks.short_name(tune.data)}")
+    with locked(out):
+        study = open_search(out, settings.flat() | {"task": name, "data_checksum": data_checksum(dataset, None)})
+        search(study, task, settings, make_split(task, dataset, settings), tune.trials, display)
+        best = given | study.best_params
+        write_json(out / "best.json", {"validation": study.best_value, "settings": {"model": model} | best})
+    display.say(
+        f"The best validation NDCG is {study.best_value:.4f}; the first trial's was {study.trials[0].value:.4f}."
+    )
+    sources = {"model": model, "task": name, "data": tune.data} | ({"items": tune.items} if tune.items else {})
+    display.say(f"To train and test it: denoiserec run {shlex.join(as_flags(sources | best))}")
+
+
+if __name__ == "__main__":
+    launch(main)
