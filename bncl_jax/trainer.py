@@ -25,7 +25,7 @@ MAX_BATCH = 32_768
 MAX_TARGETS = 12
 
 
-def _step(network: BasketNetwork, memory: Any, corpus: Corpus, batch: Batch, chance: Chance, shard: Shard) -> Step:
+def make_step(network: BasketNetwork, memory: Any, corpus: Corpus, batch: Batch, chance: Chance, shard: Shard) -> Step:
     graphs = hide(corpus.graphs, batch.targets) if network.config.hides else corpus.graphs
     return Step(corpus, graphs, batch, Batch(*map(shard.take, batch)), memory, chance, shard)
 
@@ -33,7 +33,9 @@ def _step(network: BasketNetwork, memory: Any, corpus: Corpus, batch: Batch, cha
 @partial(jax.jit, static_argnums=0)
 def _init(network: BasketNetwork, memory: Any, corpus: Corpus, key: Array) -> Any:
     batch = Batch(jnp.zeros(1, int), *jnp.zeros((2, 1, 1), int))
-    return network.init(key, _step(network, memory, corpus, batch, Chance(key, jnp.uint32(0)), ALONE), method="losses")
+    return network.init(
+        key, make_step(network, memory, corpus, batch, Chance(key, jnp.uint32(0)), ALONE), method="losses"
+    )
 
 
 @partial(jax.jit, static_argnums=0)
@@ -88,7 +90,7 @@ class BasketTrainer(Trainer):
     def loss(
         self, params: Any, memory: Any, constants: Corpus, batch: Batch, chance: Chance, shard: Shard = ALONE
     ) -> dict[str, Array]:
-        return self.network.bind(params).losses(_step(self.network, memory, constants, batch, chance, shard))
+        return self.network.bind(params).losses(make_step(self.network, memory, constants, batch, chance, shard))
 
     def export(self, params: Any, memory: Any) -> Tables:
         return _tables(self.network, params, self.constants)

@@ -18,7 +18,7 @@ from eicd_jax.prediction import find_targets
 from eicd_jax.rows import Step
 from eicd_jax.tower import Lengths, Slots, initializer
 
-CONTRASTED: dict[str, Any] = BACKBONE | {
+VIEWS: dict[str, Any] = BACKBONE | {
     "sequence_weight": 0.1,
     "contrast": "inner",
     "contrast_temperature": 1.0,
@@ -27,6 +27,7 @@ CONTRASTED: dict[str, Any] = BACKBONE | {
     "mask": 0.7,
     "reorder": 0.2,
 }
+CONTRASTED = VIEWS | {"pooling": "concatenate"}
 """The settings behind the published figures of CL4SRec and its successors."""
 
 

@@ -42,7 +42,7 @@ class CoSeRecConfig(CL4SRecConfig):
 
     presets: ClassVar[Presets] = {
         "tuned": TUNED | ATTENTION | {"online_after": 8},
-        "paper": CONTRASTED | {"pooling": "concatenate"},
+        "paper": CONTRASTED,
     }
 
 

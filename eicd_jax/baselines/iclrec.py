@@ -31,7 +31,7 @@ class ICLRecConfig(IntentConfig, CL4SRecConfig):
 
     presets: ClassVar[Presets] = {
         "tuned": TUNED | ATTENTION | {"pooling": "mean"},
-        "paper": CONTRASTED | {"pooling": "concatenate", "intent_weight": 0.1},
+        "paper": CONTRASTED | {"intent_weight": 0.1},
     }
 
 

@@ -11,7 +11,7 @@ from common.config import Count, Presets
 from common.keys import Noise, dropout
 from eicd_jax.attention import attend, attention_weights
 from eicd_jax.baselines.base import NetworkModel
-from eicd_jax.baselines.cl4srec import CONTRASTED, CL4SRecNetwork, Encoded
+from eicd_jax.baselines.cl4srec import VIEWS, CL4SRecNetwork, Encoded
 from eicd_jax.baselines.dssrec import Weighting
 from eicd_jax.baselines.sasrec import ATTENTION
 from eicd_jax.config import TUNED, ViewConfig
@@ -34,7 +34,7 @@ class IOCRecConfig(ViewConfig):
 
     presets: ClassVar[Presets] = {
         "tuned": TUNED | ATTENTION,
-        "paper": CONTRASTED | {"layers": 3, "loss": "cross-entropy", "eval_every": 2, "patience": 5},
+        "paper": VIEWS | {"layers": 3, "loss": "cross-entropy", "eval_every": 2, "patience": 5},
     }
 
 
