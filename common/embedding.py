@@ -18,9 +18,9 @@ class ItemEmbedding(nn.Module):
     initializer: nn.initializers.Initializer
 
     @nn.compact
-    def __call__(self, items: Int[Array, "..."], attributes: Int[Array, "items width"]) -> Float[Array, "... d"]:
+    def __call__(self, items: Int[Array, "..."], attributes: Int[Array, "items width"] | None) -> Float[Array, "... d"]:
         own = self.param("items", self.initializer, (self.n_items, self.dimensions))[items]
-        if self.n_labels == 0:
+        if self.n_labels == 0 or attributes is None:
             return own
         table = self.param("labels", self.initializer, (self.n_labels, self.dimensions))
         labels = attributes[items]

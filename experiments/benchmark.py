@@ -1,44 +1,73 @@
 """Measure speed and memory. Each benchmark has a reference that is measured in the same run."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 from typing import Literal
 
 import tyro
 
-from common.config import Config, Count
+from common.config import Config, Count, Positive
 from common.errors import InputError
 from experiments.cli import launch
 
+Work = Literal["SASRec", "BERT4Rec", "GRU4Rec", "LightGCN", "SGL", "race"]
+
 
 @dataclass(frozen=True)
-class Benchmark(Config):
-    name: tyro.conf.Positional[Literal["reading", "serving", "catalogue"]]
-    """reading: CSV to arrays. serving: lists from a loaded model. catalogue: a whole run on very many items."""
-    size: Count | None = None
-    """Rows for reading (10 million), items for catalogue (a million), requests for serving (300)."""
+class Benchmark:
+    name: tyro.conf.Positional[Literal["reading", "serving", "catalogue", "mixers", "peers"]]
+    """reading: CSV to arrays. serving: lists from a loaded model. catalogue: a whole run on very many items.
+    mixers: the filter against attention. peers: RecTools and RecBole, which it installs apart, with PyTorch."""
+    size: int | None = None
+    """Rows for reading (10 million), items for catalogue (a million), requests for serving (300), or the greatest
+    length for mixers (4,096)."""
     run: Path | None = None
     """For serving: a saved run or model. By default both models are trained on the demo shop."""
+    data: str | None = None
+    """For peers: the sequences to train on. By default beauty."""
+    minutes: float | None = None
+    """For peers: how long the peer trains in the race to its accuracy. By default 20."""
+    only: tuple[Work, ...] | None = None
+    """For peers: leave the other work out."""
+    environments: Path | None = None
+    """For peers: the folder of their environments. By default one in your cache."""
     out: Path | None = None
     """Also write the figures to this JSON file."""
+    plot: Path | None = None
+    """For mixers: the PNG file of the plot. By default mixers.png."""
+
+
+@dataclass(frozen=True)
+class _Amounts(Config):
+    size: Count | None
+    minutes: Positive | None
 
 
 def main(arguments: Sequence[str]) -> None:
     benchmark = tyro.cli(Benchmark, args=arguments, description=__doc__)
+    _Amounts(benchmark.size, benchmark.minutes)
 
     from common.display import Display
-    from common.storage import write_json
+    from common.storage import write_bytes, write_json
 
-    options = {name: value for name in ("size", "run") if (value := getattr(benchmark, name)) is not None}
-    if "run" in options and benchmark.name != "serving":
-        raise InputError("--run is for the serving benchmark; leave it out.")
-    rows = import_module(f"experiments.benchmarks.{benchmark.name}").run(**options)
-    cells = ([f"{x:.2f}" if isinstance(x, float) else x for x in row.values()] for row in rows)
-    Display().table(benchmark.name, list(rows[0]), cells)
+    module = import_module(f"experiments.benchmarks.{benchmark.name}")
+    options = {name: x for name, x in vars(benchmark).items() if x is not None and name not in ("name", "out")}
+    plot = options.pop("plot", Path(f"{benchmark.name}.png")) if hasattr(module, "plot") else None
+    if foreign := [name for name in options if name not in inspect.signature(module.run).parameters]:
+        raise InputError(f"--{foreign[0]} is not for the {benchmark.name} benchmark; leave it out.")
+    rows = module.run(**options)
+    for header, alike in groupby(rows, key=list):
+        cells = ([f"{x:.2f}" if isinstance(x, float) else x for x in row.values()] for row in alike)
+        Display().table(benchmark.name, header, cells)
     if benchmark.out is not None:
         write_json(benchmark.out, rows)
+    if plot is not None:
+        write_bytes(plot, module.plot(rows))
+        print(f"The plot is in {plot}.")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from typing import Any
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 """Okabe and Ito's, which the colour-blind can tell apart."""
@@ -19,7 +20,7 @@ STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "grid.color": "#e8e8e8",
     "axes.titlesize": 11,
-    "axes.prop_cycle": matplotlib.cycler(linestyle=["-", "--", ":"]) * matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": cycler(linestyle=["-", "--", ":"]) * cycler(color=COLOURS),
     "legend.frameon": False,
     "legend.fontsize": 9,
 }
@@ -49,7 +50,7 @@ def lines(
             axis.set_major_formatter("{x:g}")
             axis.set_minor_formatter("")
         if legend and len(series) > 1:
-            beside = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(series) > 5 else {}
+            beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(series) > 5 else {}
             axes.legend(drawn, list(series), **beside)
 
     return draw

@@ -36,6 +36,8 @@ LEAST_OPEN = 0.1
 """A hinge keeps the mean gate above this."""
 BEHIND = 1000.0
 """Taken from the scores of items that are not on the shortlist."""
+SCHEDULE: dict[str, Any] = {"eval_every": 10, "patience": 2}
+"""An evaluation after each pair of turns."""
 Gates = Float[Array, "rows candidates baskets items"]
 
 
@@ -53,9 +55,10 @@ class CLEAConfig(RecurrentConfig):
     """Each candidate costs a pass of the GRU, so only this many of the unfiltered history's best are rescored."""
 
     presets: ClassVar[Presets] = {
-        "tuned": SMALL_STEPS | {"eval_every": 10, "patience": 2},
+        "tuned": SMALL_STEPS | SCHEDULE,
         "paper": PLAIN
-        | {"loss": "softmax", "dropout": 0.2, "l2": 1e-5, "batch_size": 128, "eval_every": 10, "patience": 2},
+        | SCHEDULE
+        | {"loss": "softmax", "dropout": 0.2, "l2": 1e-5, "batch_size": 256, "learning_rate": 1e-2},
     }
 
 

@@ -15,20 +15,20 @@ from bncl_jax.network import Network, contrasted_nodes
 from bncl_jax.objective import Step
 from bncl_jax.propagation import UserView, Views
 from bncl_jax.trainer import BasketTrainer
-from common.config import Presets
+from common.config import Count, Presets
 from common.devices import Devices
 from common.keys import named
 from common.losses import unit
 from common.queries import TrainingData
 from common.shards import Shard
 
-CONTRASTED = 512
-"""Rows of a step that are contrasted, each against every node."""
-
 
 @dataclass(frozen=True)
 class SGLConfig(BNCLConfig):
     """SGL. Its λ is within_weight, and its ρ is drop_rate."""
+
+    contrasted: Count = 512
+    """Rows of a step that are contrasted, each against every node."""
 
     presets: ClassVar[Presets] = {
         "tuned": TUNED | ALONE | {"within_weight": 0.01, "drop_rate": 0.1},
@@ -52,7 +52,7 @@ class SGLNetwork(Network):
 
     def contrast(self, step: Step, first: Float[Array, "items d"], views: Views) -> dict[str, Array]:
         one, other = self.view(step, first, "one"), self.view(step, first, "other")
-        nodes, tau = contrasted_nodes(step, CONTRASTED), self.config.contrast_temperature
+        nodes, tau = contrasted_nodes(step, self.config.contrasted), self.config.contrast_temperature
         users = all_node_contrast(one.users, other.users, nodes.users, tau, step.shard)
         items = all_node_contrast(one.items, other.items, nodes.items, tau, step.shard)
         return {"contrast": self.config.within_weight * (users + items)}

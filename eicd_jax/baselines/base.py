@@ -41,8 +41,7 @@ class Network(nn.Module):
     """Places that `query` needs after a history."""
 
     def setup(self) -> None:
-        labels = 0 if self.attributes is None else self.sizes.labels
-        self.item = ItemEmbedding(self.sizes.items, labels, self.config.dimensions, initializer)
+        self.item = ItemEmbedding(self.sizes.items, self.sizes.labels, self.config.dimensions, initializer)
 
     def embed(self, items: Int[Array, "..."]) -> Float[Array, "... d"]:
         return self.item(items, self.attributes)

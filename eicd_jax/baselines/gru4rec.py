@@ -57,7 +57,7 @@ def bpr_max(
 class GRU4RecNetwork(Network):
     def setup(self) -> None:
         super().setup()
-        self.gru = nn.RNN(nn.GRUCell(self.config.dimensions))
+        self.gru: Any = nn.RNN(nn.GRUCell(self.config.dimensions))
         self.bias = self.param("bias", nn.initializers.zeros, (self.sizes.items, 1))
 
     def outputs(self, items: Int[Array, "..."]) -> Array:

@@ -45,7 +45,7 @@ def masked_segment(step: Step) -> tuple[Bool[Array, " slots"], Int[Array, " slot
     size = 1 + (noise.uniform("size") * (lengths // 2)).astype(int)
     begin = (noise.uniform("begin") * (lengths - size + 1)).astype(int)[layout.row]
     elsewhere = (noise.uniform("elsewhere") * len(step.corpus.items)).astype(int)[layout.row] + layout.place
-    inside = (layout.place >= begin) & (layout.place < begin + size[layout.row])
+    inside = (begin <= layout.place) & (begin + size[layout.row] > layout.place)
     return inside, step.corpus.items[elsewhere % len(step.corpus.items)]
 
 

@@ -1,6 +1,7 @@
 """The report's chapter on what one model has learned, and what it recommends."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,7 @@ INTENTS = 12
 
 
 def _filters(responses: dict[str, np.ndarray], length: int) -> Iterator[Part]:
-    panels = []
+    panels: list[Any] = []
     for name, gains in responses.items():
         frequency = (np.arange(len(gains)) / length).tolist()
         series = {f"{q}th percentile": (frequency, np.percentile(gains, q, axis=1).tolist()) for q in (90, 50, 10)}

@@ -3,7 +3,7 @@
 import base64
 from collections.abc import Iterable
 from html import escape
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import pandas as pd
 
@@ -34,7 +34,7 @@ class Picture(NamedTuple):
     description: str
 
 
-Part = Heading | Picture | pd.DataFrame | str
+Part: TypeAlias = Heading | Picture | pd.DataFrame | str
 
 
 def _row(tag: str, cells: Iterable[object]) -> str:

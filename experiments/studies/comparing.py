@@ -64,7 +64,12 @@ def by_label(runs: list[Finished]) -> list[Result]:
 
 def _own_columns(result: Result) -> dict[str, Any]:
     first, (hits, gain) = result.runs[0], headline(result.runs[0].task)
-    row = {"protocol": result.caption, "model": result.arm.label, "x": result.arm.x, "seeds": len(result.runs)}
+    row: dict[str, Any] = {
+        "protocol": result.caption,
+        "model": result.arm.label,
+        "x": result.arm.x,
+        "seeds": len(result.runs),
+    }
     row |= {name: np.mean(result.values(name)) for name in (hits, gain)}
     row["spread"] = np.std(result.values(gain), ddof=1) if len(result.runs) > 1 else None
     row["validation"] = (

@@ -2,6 +2,7 @@
 
 import textwrap
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,14 +19,14 @@ def short(label: str) -> str:
 
 def learning_curves(runs: dict[str, Finished]) -> bytes | None:
     """Validation NDCG against the time spent training."""
-    series = {}
+    series: dict[str, Any] = {}
     for number, (label, run) in enumerate(runs.items(), 1):
         seconds = np.cumsum([line["train_seconds"] for line in run.history])
         if points := [
             (at, line["validation"]) for at, line in zip(seconds, run.history, strict=True) if "validation" in line
         ]:
             series[f"{number}. {short(label)}"] = tuple(zip(*points, strict=True))
-    labels = {"xlabel": "seconds of training", "ylabel": "validation NDCG, without count evidence"}
+    labels: dict[str, Any] = {"xlabel": "seconds of training", "ylabel": "validation NDCG, without count evidence"}
     return png(lines(series, **labels), width=9, height=max(3.8, 0.24 * len(series))) if series else None
 
 

@@ -1,0 +1,41 @@
+"""Trains one contender as a job file says, and writes its times and its lists beside that file.
+
+A contender is made from the job, and has `epoch()`, which returns the share of an epoch that it trained, and
+`lists(k)`, which returns [users, k] item codes without each user's own.
+"""
+
+import json
+import resource
+import sys
+import time
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+
+
+def main(path: Path) -> None:
+    job = json.loads(path.read_bytes())
+    contender, epochs, listing = import_module(job["module"]).Contender(job), list[dict[str, float]](), 0.0
+    while len(epochs) < job["epochs"] and (not epochs or epochs[-1]["elapsed"] < job["seconds"]):
+        began = time.time()
+        share = contender.epoch()
+        epochs.append(
+            {"seconds": (time.time() - began) / share, "share": share, "elapsed": time.time() - job["began"] - listing}
+        )
+        if job["every_epoch"]:
+            began = time.time()
+            np.save(path.with_name(f"lists-{len(epochs)}.npy"), contender.lists(job["k"]))
+            listing += time.time() - began
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
+    calls = []
+    for _ in range(2):
+        began = time.time()
+        lists = contender.lists(job["k"])
+        calls.append(time.time() - began)
+    np.save(path.with_name(f"lists-{len(epochs)}.npy"), lists)
+    path.with_name("result.json").write_text(json.dumps({"epochs": epochs, "peak": peak, "lists": calls}))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,167 @@
+"""This library against RecTools and RecBole, one after the other, on the same events and cores."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import platformdirs
+
+from common.cost import cores
+from common.errors import TrainingError
+from common.metrics import Lists, measure
+from common.splits import Split
+from experiments.benchmarks.contenders import driver
+from experiments.benchmarks.contenders.ours import shared_split
+from experiments.processes import run_module
+
+K = 20
+REQUIREMENTS = {
+    "rectools": ["rectools[torch]==0.19.0"],
+    "recbole": ["recbole==1.2.1", "numpy<2", "scipy<1.13", "pandas<3", "setuptools<80", "kmeans-pytorch"],
+}
+
+
+class Entrant(NamedTuple):
+    library: str
+    model: str
+    settings: dict[str, Any]
+    task: str = "next-item"
+
+
+OURS = {"preset": "paper", "loss": "bce", "dimensions": 64, "dropout": 0.5, "batch_size": 256}
+RECTOOLS: dict[str, Any] = {
+    "n_factors": 64,
+    "n_blocks": 2,
+    "n_heads": 2,
+    "session_max_len": 50,
+    "dropout_rate": 0.5,
+    "batch_size": 256,
+}
+RECTOOLS |= {"loss": "BCE", "n_negatives": 1, "recommend_batch_size": 512}
+RECBOLE = {"loss_type": "BPR", "embedding_size": 64, "hidden_size": 64, "train_batch_size": 256}
+TRIPLES = 8192
+OUR_GRAPH = {"preset": "paper", "layers": 3, "batch_size": TRIPLES}
+THEIR_GRAPH = {"n_layers": 3, "train_batch_size": TRIPLES}
+SAME_WORK = {
+    "SASRec": [
+        Entrant("denoiserec", "sasrec", OURS | {"expansion": 1}),
+        Entrant("rectools", "SASRec", RECTOOLS),
+        Entrant("recbole", "SASRec", RECBOLE | {"inner_size": 64}),
+    ],
+    "BERT4Rec": [
+        Entrant("denoiserec", "bert4rec", OURS | {"mask": 0.6}),
+        Entrant("rectools", "BERT4Rec", RECTOOLS | {"mask_prob": 0.6}),
+    ],
+    "GRU4Rec": [
+        Entrant("denoiserec", "gru4rec", OURS | {"optimiser": "adam", "learning_rate": 1e-3}),
+        Entrant("recbole", "GRU4Rec", RECBOLE | {"dropout_prob": 0.5}),
+    ],
+    "LightGCN": [Entrant("denoiserec", "lightgcn", OUR_GRAPH, "basket"), Entrant("recbole", "LightGCN", THEIR_GRAPH)],
+    "SGL": [
+        Entrant("denoiserec", "sgl", OUR_GRAPH | {"contrasted": TRIPLES}, "basket"),
+        Entrant("recbole", "SGL", THEIR_GRAPH | {"ssl_tau": 0.2, "ssl_weight": 0.1}),
+    ],
+}
+"""The first of each is ours. Sequence models use one negative, which is each peer's fastest loss."""
+RACE = [
+    Entrant("denoiserec", "eicd", {}),
+    Entrant("rectools", "SASRec", RECTOOLS | {"loss": "sampled_softmax", "n_negatives": 16, "lr": 2e-3}),
+]
+
+
+def _python(library: str, environments: Path) -> Path:
+    folder = environments / library
+    if not (folder / "installed").exists():
+        print(f"Installing {library} and PyTorch in {folder}.", file=sys.stderr)
+        venv.create(folder, with_pip=True)
+        if subprocess.run(
+            [folder / "bin/python", "-m", "pip", "install", "--quiet", *REQUIREMENTS[library]]
+        ).returncode:
+            raise TrainingError(f"{library} could not be installed; pip's reason is above.")
+        (folder / "installed").touch()
+    return folder / "bin/python"
+
+
+@dataclass(frozen=True)
+class Arena:
+    data: str
+    split: Split
+    environments: Path
+
+    def ndcg(self, items: np.ndarray) -> float:
+        """One evaluator for everyone's lists, on the validation part."""
+        part = self.split.validation
+        items = items[part.queries.user]
+        lists = Lists(items, np.broadcast_to(-np.arange(items.shape[1], dtype=float), items.shape))
+        return measure(lists, part.targets, ["NDCG"], [K])[f"NDCG@{K}"]
+
+    def enter(self, entrant: Entrant, epochs: int, seconds: float, every_epoch: bool) -> dict[str, Any]:
+        """The driver's result, with the NDCG of each epoch that has lists. Ours starts with no compiled program."""
+        ours, events = entrant.library == "denoiserec", self.split.data.events
+        python = None if ours else _python(entrant.library, self.environments)
+        with tempfile.TemporaryDirectory() as name:
+            folder = Path(name)
+            np.save(folder / "events.npy", np.stack([events.user, events.item]))
+            job = entrant._asdict() | {"data": self.data, "events": "events.npy", "cores": cores(), "k": K}
+            job["module"] = "experiments.benchmarks.contenders.ours" if ours else f"with_{entrant.library}"
+            job |= {"epochs": epochs, "seconds": seconds, "every_epoch": every_epoch, "began": time.time()}
+            (folder / "job.json").write_text(json.dumps(job))
+            options: dict[str, Any] = {"cwd": folder, "capture_output": True, "text": True}
+            if python is None:
+                done = run_module(driver.__name__, "job.json", env={"JAX_ENABLE_COMPILATION_CACHE": "false"}, **options)
+            else:
+                done = subprocess.run([python, driver.__file__, "job.json"], **options)
+            if done.returncode:
+                raise TrainingError(f"{entrant.library}'s {entrant.model} failed:\n{done.stderr[-2000:]}")
+            result = json.loads((folder / "result.json").read_bytes())
+            for file in folder.glob("lists-*.npy"):
+                result["epochs"][int(file.stem.removeprefix("lists-")) - 1]["ndcg"] = self.ndcg(np.load(file))
+        return result
+
+
+def same_work(arena: Arena, model: str) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = []
+    for entrant in SAME_WORK[model]:
+        # Only ours compiles, so a peer's first epoch is already a steady one.
+        result = arena.enter(entrant, 1 if rows else 2, np.inf, every_epoch=False)
+        first, last = result["epochs"][0], result["epochs"][-1]
+        found = {"epoch s": last["seconds"], f"top {K} s": min(result["lists"]), "peak GB": result["peak"]}
+        row = {"work": model, "library": entrant.library, "epochs timed": last["share"]} | found
+        row["compile s"] = first["seconds"] - last["seconds"]
+        rows.append(
+            row
+            | {f"{name.rpartition(' ')[0]} / ours": x / (rows[0] if rows else found)[name] for name, x in found.items()}
+        )
+    return rows
+
+
+def race(arena: Arena, minutes: float) -> list[dict[str, Any]]:
+    """From a cold start to the peer's best NDCG. For neither does the time of making lists count."""
+    theirs = arena.enter(RACE[1], 2**31, 60 * minutes, every_epoch=True)["epochs"]
+    best = max(
+        [epoch for epoch in theirs if epoch["elapsed"] <= 60 * minutes] or theirs, key=lambda epoch: epoch["ndcg"]
+    )
+    mine = arena.enter(RACE[0], 4, np.inf, every_epoch=True)["epochs"]
+    level = next((epoch for epoch in mine if epoch["ndcg"] >= best["ndcg"]), mine[-1] | {"elapsed": np.nan})
+    return [
+        {"race": f"{entrant.library} {entrant.model}", f"validation NDCG@{K} in %": 100 * epoch["ndcg"]}
+        | {"seconds": epoch["elapsed"], "time / ours": epoch["elapsed"] / level["elapsed"]}
+        for entrant, epoch in zip(RACE, (level, best), strict=True)
+    ]
+
+
+def run(
+    data: str = "beauty", minutes: float = 20, only: tuple[str, ...] = (), environments: Path | None = None
+) -> list[dict[str, Any]]:
+    data = str(Path(data).absolute()) if Path(data).suffix else data
+    folder = (environments or Path(platformdirs.user_cache_dir("denoiserec"), "peers")).absolute()
+    arena = Arena(data, shared_split(data), folder)
+    rows = [row for model in SAME_WORK if model in (only or SAME_WORK) for row in same_work(arena, model)]
+    return rows + (race(arena, minutes) if "race" in (only or ["race"]) else [])
