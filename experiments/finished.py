@@ -72,13 +72,16 @@ class Finished:
         return Path(self.record["sources"]["events"].get("source", "a frame")).name
 
     @property
-    def label(self) -> str:
-        """The model, its preset, and whatever else differs from that preset, apart from the seed and the protocol."""
+    def name(self) -> str:
+        return self.settings.model + ("" if self.settings.preset == "tuned" else f" {self.settings.preset}")
+
+    @property
+    def changes(self) -> tuple[str, ...]:
+        """What differs from the preset, apart from the seed and the protocol."""
         settings = self.settings
         usual = resolve(self.task.models, settings.model, settings.preset).flat()
         aside = {"seed", *vars(settings.read), *vars(settings.split)}
-        changed = [f"{name}={x}" for name, x in settings.flat().items() if x != usual[name] and name not in aside]
-        return " ".join([settings.model, settings.preset, *changed])
+        return tuple(f"{name}={x}" for name, x in settings.flat().items() if x != usual[name] and name not in aside)
 
     @property
     def cost(self) -> dict[str, Any]:

@@ -31,14 +31,14 @@ def main(arguments: Sequence[str]) -> None:
     from experiments.finished import find_finished
     from experiments.reports import accuracy, inside
     from experiments.reports.page import Part, page
-    from experiments.studies.comparing import by_label, compare
+    from experiments.studies.comparing import by_settings, compare
 
-    results, parts = by_label(find_finished(report.folders)), list[Part]()
+    results, parts = by_settings(find_finished(report.folders)), list[Part]()
     for _, rows in compare(results).groupby("table"):
         together = [results[row] for row in rows.index]
         parts += accuracy.chapter(together, rows)
         for result in together[: max(report.inside, 0)]:
-            parts += inside.chapter(result.runs[0])
+            parts += inside.chapter(result.arm.label, result.runs[0])
     write_text(report.output, page("denoiserec report", parts))
     print(f"The report is in {report.output}.")
 

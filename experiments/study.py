@@ -75,13 +75,13 @@ def main(arguments: Sequence[str]) -> None:
 
     from common.display import Display
     from experiments.finished import find_finished
-    from experiments.studies.comparing import Result, by_label
+    from experiments.studies.comparing import Result, by_settings
     from experiments.studies.training import Supplier, settings_of
     from experiments.studies.writing import write_study
 
     known, display, task = find_finished(options.runs), Display(), tasks.task_of(study.task)
     if options.name == "compare" and known and not options.models:
-        write_study(study, by_label(known), options.out or Path("studies", "compare"), display)
+        write_study(study, by_settings(known), options.out or Path("studies", "compare"), display)
         return
     out = options.out or Path("studies", f"{options.name}-{tasks.short_name(options.data)}")
     chosen = settings_of(task, study.arms, given, DEMO if options.data == "demo" else {})

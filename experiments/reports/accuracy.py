@@ -52,7 +52,11 @@ def _all_metrics(results: list[Result]) -> pd.DataFrame:
     others = first.metrics["floors"] | {
         f"{results[0].arm.label}, without count evidence": first.metrics.get("without_evidence")
     }
-    rows += [{"model": name} | figures[first.part] for name, figures in others.items() if figures]
+    rows += [
+        {"model": name} | figures[first.part]
+        for name, figures in others.items()
+        if figures and name not in [r.arm.label for r in results]
+    ]
     return pd.DataFrame(rows).map(lambda x: f"{x:.4f}" if isinstance(x, float) else x)
 
 
@@ -73,7 +77,10 @@ def chapter(results: list[Result], rows: pd.DataFrame) -> Iterator[Part]:
     first = results[0].runs[0]
     gain, k = headline(first.task)[1], max(first.task.cutoffs)
     yield from (Heading(results[0].caption, 2), _protocol(first), Heading("Accuracy, time and memory"))
-    yield from next(shown_tables(rows))[::-1]
+    caption, table = next(shown_tables(rows))
+    yield from (table, caption.removeprefix(f"{results[0].caption}."))
+    if len(changed := rows.query("settings != ''")):
+        yield from (Heading("Settings that differ from the preset"), changed[["model", "settings"]])
     yield from (Heading("Every metric, beside the floors"), _all_metrics(results))
     if curves := learning_curves({result.arm.label: result.runs[0] for result in results}):
         yield from (Heading("Learning curves"), Picture(curves, "Validation NDCG over the time of training"))

@@ -33,15 +33,15 @@ def _filters(responses: dict[str, np.ndarray], length: int) -> Iterator[Part]:
 
 def _intents(model: NextItemRecommender) -> Iterator[Part]:
     groups = model.intents().query("intent >= 0").groupby("intent")["categories"]
-    table = pd.DataFrame({"users": groups.size(), "most bought categories": groups.first().map("\n".join)})
+    table = pd.DataFrame({"users": groups.size(), "most bought categories": groups.first().map(", ".join)})
     yield Heading(f"The largest of {len(table)} intents")
     yield table.nlargest(INTENTS, "users").reset_index()
 
 
-def chapter(run: Finished) -> Iterator[Part]:
+def chapter(label: str, run: Finished) -> Iterator[Part]:
     model = tasks.load(run.folder)
     config, users = model.fitted.settings.network, model.fitted.log.events.user_ids
-    yield Heading(f"Inside {run.label}, on {run.data}", 2)
+    yield Heading(f"Inside {label}, on {run.data}", 2)
     if isinstance(model, NextItemRecommender) and (responses := model.filter_responses()):
         yield from _filters(responses, config.max_length)
     if isinstance(config, EICDConfig) and config.intent_weight > 0:

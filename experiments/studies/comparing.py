@@ -47,19 +47,31 @@ class Result:
         ]
         return ", ".join(parts)
 
+    @property
+    def validation(self) -> float:
+        return float(np.mean([run.metrics["validation"][headline(run.task)[1]] for run in self.runs]))
+
     def values(self, metric: str) -> list[float]:
         if self.arm.query_noise:
             return [float(outcomes[metric].mean()) for outcomes in self.outcomes.values()]
         return [run.metrics[run.part][metric] for run in self.runs]
 
 
-def by_label(runs: list[Finished]) -> list[Result]:
-    """Runs that were made elsewhere, best first by validation. Of two with one seed and one label, the first counts."""
-    groups: dict[tuple[str, str], dict[int, Finished]] = {}
-    for run in sorted(runs, key=lambda run: -run.metrics["validation"][headline(run.task)[1]]):
-        key = run.label, json.dumps(run.protocol, sort_keys=True)
-        groups.setdefault(key, {}).setdefault(run.settings.train.seed, run)
-    return [Result(Arm(label, {}), [seeds[seed] for seed in sorted(seeds)]) for (label, _), seeds in groups.items()]
+def by_settings(runs: list[Finished]) -> list[Result]:
+    """Runs that were made elsewhere, best first by validation. Of two that differ in nothing, one counts.
+
+    A label names only the settings that set it apart from others of its model and preset.
+    """
+    families: dict[tuple[str, str], dict[tuple[str, ...], dict[int, Finished]]] = {}
+    for run in runs:
+        family = families.setdefault((run.name, json.dumps(run.protocol, sort_keys=True)), {})
+        family.setdefault(run.changes, {}).setdefault(run.settings.train.seed, run)
+    results = []
+    for (name, _), family in families.items():
+        for changes, seeds in family.items():
+            own = [change for change in changes if not all(change in other for other in family)]
+            results.append(Result(Arm(" ".join([name, *own]), {}), [seeds[seed] for seed in sorted(seeds)]))
+    return sorted(results, key=lambda result: -result.validation)
 
 
 def _own_columns(result: Result) -> dict[str, Any]:
@@ -72,11 +84,10 @@ def _own_columns(result: Result) -> dict[str, Any]:
     }
     row |= {name: np.mean(result.values(name)) for name in (hits, gain)}
     row["spread"] = np.std(result.values(gain), ddof=1) if len(result.runs) > 1 else None
-    row["validation"] = (
-        None if result.arm.query_noise else np.mean([r.metrics["validation"][gain] for r in result.runs])
-    )
+    row["validation"] = None if result.arm.query_noise else result.validation
     costs = pd.DataFrame([run.cost for run in result.runs], columns=["seconds", "peak_gigabytes", "cores"], dtype=float)
     epochs = {"best_epoch": first.metrics["best_epoch"], "epochs": first.metrics["epochs"]}
+    row["settings"] = " ".join(first.changes)
     return row | epochs | {"cut_short": any(run.cut_short for run in result.runs)} | costs.mean().to_dict()
 
 

@@ -14,6 +14,7 @@ import bncl_jax
 from common.outcomes import OUTCOMES
 from experiments import tasks
 from experiments.finished import Finished
+from experiments.report import main as write_report
 from experiments.reports.accuracy import by_group, coverage
 from experiments.studies import training
 from experiments.studies.definitions import STUDIES
@@ -43,13 +44,11 @@ def runs(tmp_path_factory, shop):
 
 
 @pytest.fixture(scope="module")
-def report(tmp_path_factory, runs, start):
+def report(tmp_path_factory, runs):
     folder = tmp_path_factory.mktemp("report")
     items = shops.catalogue().assign(title=lambda f: HOSTILE + f["title"], category=lambda f: HOSTILE + f["category"])
     shops.PACKAGES["eicd"].fit(shops.sequences(), items, out=folder / "run", quiet=True, **shops.settings("eicd"))
-    process = start("report", folder, runs, "--output", folder / "report.html")
-    printed = process.communicate()[0]
-    assert process.returncode == 0, printed
+    write_report([str(folder), str(runs), "--output", str(folder / "report.html")])
     return folder / "report.html"
 
 
@@ -140,7 +139,7 @@ def test_the_report_has_every_section_and_needs_no_other_file(report):
     sections = ["Protocol", "Learning curves", "visible items", "popularity", "coverage", "frequency responses"]
     assert all(section in page for section in [*sections, "intents", "Sample recommendations"])
     assert page.count("src=") == page.count('src="data:image/png') > 5
-    assert "<b id" not in page and "=1&amp;&lt;b id=x&gt;$_|aisle" in page
+    assert "<b id" not in page and "=1&amp;&lt;b id=x&gt;$_|=thing" in page
 
 
 @pytest.mark.skipif(shutil.which("chromium") is None, reason="needs chromium on the PATH")
