@@ -82,9 +82,10 @@ class BNCLConfig(BasketConfig):
             "within_weight": 0.05,
             "contrast_temperature": 0.1,
             "learning_rate": 5e-2,
-            "epochs": 200,
-            "eval_every": 4,
-            "patience": 4,
+            # Validation NDCG dips while the contrastive terms spread the vectors out, and recovers only slowly.
+            "epochs": 2000,
+            "eval_every": 20,
+            "patience": 10,
         },
     }
 

@@ -25,10 +25,10 @@ class EASEConfig(ModelConfig):
     """λ, the regressions' penalty."""
     max_items: Annotated[int, Bounds(2, 40_000, "a whole number from 2 to 40,000")] = 10_000
     """Only this many of the most popular items are regressed. Memory grows with its square, and time with its cube."""
-    personal: Weight = 0.05
+    personal: Weight = 0.1
     """The weight of log(1 + the user's other baskets with the item), which the regressions cannot see."""
 
-    presets: ClassVar[Presets] = {"tuned": {}, "paper": {"personal": 0.0}}
+    presets: ClassVar[Presets] = {"tuned": {"ridge": 30.0}, "paper": {"personal": 0.0}}
 
 
 def regressions(baskets: sparse.csr_array, ridge: float) -> np.ndarray:

@@ -32,7 +32,7 @@ class SGLConfig(BNCLConfig):
 
     presets: ClassVar[Presets] = {
         "tuned": TUNED | ALONE | {"within_weight": 0.01, "drop_rate": 0.1},
-        "paper": AUTHORS | {"within_weight": 0.1, "drop_rate": 0.1},
+        "paper": AUTHORS | {"within_weight": 0.1, "drop_rate": 0.1, "patience": 25},
     }
 
 
