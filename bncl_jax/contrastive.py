@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from bncl_jax.propagation import Views
+from common.layers import product
 from common.losses import EXCLUDED, info_nce, unit
 from common.shards import ALONE, Shard
 
@@ -28,7 +29,8 @@ def node_contrast(
     """InfoNCE on cosines: each node's first view picks its second. The denominator holds only other nodes."""
     mine = shard.take(nodes)
     anchors = unit(first[mine]) / temperature
-    negatives = jnp.where((nodes >= 0) & (nodes != mine[:, None]), anchors @ unit(second[nodes]).T, EXCLUDED)
+    logits = product(anchors, unit(second[nodes]).T)
+    negatives = jnp.where((nodes >= 0) & (nodes != mine[:, None]), logits, EXCLUDED)
     losses = info_nce(jnp.sum(anchors * unit(second[mine]), axis=-1), negatives, keep_positive=False)
     return shard.share_of_mean(losses, mine >= 0)
 

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, Int
 from bncl_jax.dropping import Graphs
 from common.embedding import ItemEmbedding
 from common.keys import Chance, Noise, named
+from common.layers import product
 from common.losses import EXCLUDED, bpr, info_nce
 from common.model import Tables
 from common.negatives import Sampler, draw_negatives
@@ -125,7 +126,7 @@ class BasketNetwork(nn.Module):
         bought = jax.ops.segment_sum(users.weights, corpus.pair, len(corpus.pair))[corpus.pair[mine.targets]]
         counts = _tally(users.group, users.n_groups, step.user, column, users.weights, n)
         right = adjust(jnp.einsum("rd,rtd->rt", query, table[step.items]), step.items, bought)
-        wrong = adjust(query @ table[negatives.items].T, negatives.items, counts)
+        wrong = adjust(product(query, table[negatives.items].T), negatives.items, counts)
         if self.config.repeats:
             bias = self.bias(step.graphs)
             right += bias[step.items] + repeat_bonus(self.gain, bought)

@@ -12,6 +12,7 @@ from jaxtyping import Array, Float, Int
 from common.config import Count, ModelConfig, Presets, Weight
 from common.embedding import ItemEmbedding, start_from
 from common.keys import Chance, generator
+from common.layers import product
 from common.losses import bpr, info_nce
 from common.model import Model, Tables, Trainer
 from common.negatives import Sampler, draw_negatives
@@ -87,7 +88,7 @@ class BPRMFTrainer(Trainer):
             terms = {"bpr": shard.share_of_mean(bpr(right, jnp.sum(users * other, axis=1)), unbought >= 0)}
         else:
             negatives = draw_negatives(constants.sampler, chance.phase, config.negatives)
-            wrong = users @ self._embed(params, constants, negatives.items).T
+            wrong = product(users, self._embed(params, constants, negatives.items).T)
             losses = info_nce(right, wrong + negatives.offsets(len(rows), jnp.arange(len(rows)), items))
             terms = {"softmax": shard.share_of_mean(losses, rows >= 0)}
         squares = jnp.sum(users**2 + bought**2 + other**2, axis=1) / 2

@@ -104,6 +104,8 @@ class TrainConfig(Config):
     """Decoupled weight decay, as in AdamW."""
     averaging: Rate = 0.0
     """Decay of the moving average of the weights that is evaluated and saved. 0 turns it off."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """Of the factors in training's matrix products. Weights, sums and scoring stay in float32."""
     refit: bool = False
     """After scoring, train the saved model again on every event, for the best number of epochs."""
 

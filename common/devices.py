@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from common.compiling import compiler_options
 from common.config import Runtime
 from common.errors import InputError
 from common.shards import AXIS, Shard
@@ -63,7 +64,7 @@ class Devices:
         """`function(*args, shard=…)` as a function of `replicate`d arguments."""
         bound = partial(function, shard=Shard(self.count))
         if self.count == 1:
-            return jax.jit(bound, donate_argnums=donate)
+            return jax.jit(bound, donate_argnums=donate, compiler_options=compiler_options())
         return jax.pmap(bound, AXIS, devices=self.everywhere, donate_argnums=donate)
 
     def replicate(self, tree: Any) -> Any:

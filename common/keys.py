@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt32
 
+from common.compiling import apart
+
 GOLDEN = np.uint32(0x9E3779B9)
 """2³² over the golden ratio."""
 
@@ -65,8 +67,8 @@ class Noise(NamedTuple):
         return (self.named(name).streams >> 8).astype(jnp.float32) / 2**24
 
     def dropout(self, name: str, x: Float[Array, "... d"], rate: float) -> Float[Array, "... d"]:
-        bits = Noise(self.named(name).streams[..., None]).fold(np.arange(x.shape[-1])).streams
-        return jnp.where(bits >= np.uint32(rate * 2**32), x / (1 - rate), 0)
+        bits = Noise(apart(self.named(name).streams)[..., None]).fold(np.arange(x.shape[-1])).streams
+        return jnp.where(apart(bits >= np.uint32(rate * 2**32)), x / (1 - rate), 0)
 
 
 def dropout(noise: Noise | None, name: str, x: Float[Array, "... d"], rate: float) -> Float[Array, "... d"]:

@@ -4,6 +4,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from common.compiling import apart
+
 EXCLUDED = -1e30
 """The logit of a negative that must not count. It is finite, so that a row without negatives has a gradient."""
 
@@ -20,7 +22,7 @@ def info_nce(
 
     Without `keep_positive` the denominator holds the negatives alone; a row that has none then costs nothing.
     """
-    rest = jax.nn.logsumexp(negatives, axis=-1)
+    rest = jax.nn.logsumexp(apart(negatives), axis=-1)
     if keep_positive:
         return jax.nn.softplus(rest - positive)
     return jnp.where(rest > EXCLUDED / 2, rest - positive, 0)

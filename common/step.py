@@ -1,5 +1,6 @@
 """The training step: a pure function of state, batch and key."""
 
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import jax
@@ -60,7 +61,8 @@ def train_step(
         terms = trainer.loss(params, state.memory, constants, batch, Chance(key, state.phase), shard)
         return jnp.asarray(sum(terms.values())), terms
 
-    gradients, terms = shard.sum(jax.grad(total, has_aux=True)(state.params))
+    with jax.default_matmul_precision("BF16_BF16_F32") if config.precision == "bfloat16" else nullcontext():
+        gradients, terms = shard.sum(jax.grad(total, has_aux=True)(state.params))
     updates, optimiser = make_optimiser(config).update(gradients, state.optimiser, state.params)
     params = optax.apply_updates(state.params, updates)
     # Early on the average spans only the last fifth of the steps, so that short runs are not held back by their start.

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
+from common.layers import product
 from common.losses import EXCLUDED, info_nce
 from common.shards import ALONE, Shard
 from eicd_jax.packing import Layout
@@ -22,7 +23,7 @@ def intent_contrastive_loss(
     denominator, which bounds the loss.
     """
     users = shard.sum(jax.ops.segment_sum(real.astype(jnp.float32), intent, len(centroids)))
-    logits = views @ centroids.T
+    logits = product(views, centroids.T)
     counted = (users > 0) & (jnp.arange(len(centroids)) != intent[:, None])
     negatives = jnp.where(counted, logits + jnp.log(jnp.maximum(users, 1)), EXCLUDED)
     return shard.share_of_mean(info_nce(jnp.sum(views * centroids[intent], axis=-1), negatives).sum(axis=0), real)
@@ -33,7 +34,7 @@ def sequence_contrastive_loss(
 ) -> Array:
     """Eq. 25–26: each view picks the other view of its row among both views of other users. Owner -1 is padding."""
     others = shard.gather(views.swapaxes(0, 1)).reshape(-1, views.shape[-1])
-    return partner_loss(jnp.sum(views[0] * views[1], axis=-1), views @ others.T, owner, shard)
+    return partner_loss(jnp.sum(views[0] * views[1], axis=-1), product(views, others.T), owner, shard)
 
 
 def partner_loss(
@@ -63,7 +64,7 @@ def concatenated_contrastive_loss(
             band = states[jnp.arange(2)[:, None, None], layout.first[first:, None] + jnp.maximum(place, 0)]
             band = jnp.where(place[..., None] >= 0, band, 0).reshape(2, len(owner) - first, -1)
             others = shard.gather(band.swapaxes(0, 1)).reshape(-1, band.shape[-1])
-            products = (band @ others.T).reshape(2, len(owner) - first, shard.count, -1)
+            products = product(band, others.T).reshape(2, len(owner) - first, shard.count, -1)
             logits += jnp.pad(products, [(0, 0), (first, 0), (0, 0), (2 * first, 0)])
             positive += jnp.pad(jnp.sum(band[0] * band[1], axis=-1), (first, 0))
         first, reached = first + rows, width

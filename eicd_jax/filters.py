@@ -7,6 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Complex, Float
 
+from common.compiling import apart
+
 TOEPLITZ_WIDTH = 64
 """Up to this width a matrix product beats three transforms, unless a single row has to pay for the matrix."""
 
@@ -37,10 +39,8 @@ def toeplitz_matrix(kernel: Float[Array, "n d"], width: int, causal: bool) -> Fl
 
 
 def toeplitz_filter(x: Float[Array, "rows width d"], matrix: Float[Array, "d w w"]) -> Array:
-    # The barriers keep XLA from fusing arithmetic into the transposes, which would then run unvectorised.
-    alone = jax.lax.optimization_barrier
-    channels_first = alone(alone(x).T)
-    return alone(alone(matrix[:, : x.shape[1], : x.shape[1]] @ channels_first).T)
+    channels_first = apart(apart(x).T)
+    return apart(apart(matrix[:, : x.shape[1], : x.shape[1]] @ channels_first).T)
 
 
 def make_filter(response: Complex[Array, "f d"], n: int, widest: int, causal: bool) -> Callable[[Array], Array]:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from common.layers import product
 from common.losses import binary_cross_entropy, info_nce, unit
 from common.negatives import Negatives, draw_negatives
 from eicd_jax.config import SequenceConfig
@@ -77,5 +78,5 @@ def prediction_loss(
     others = embed(negatives.items)
     if cosine:
         queries, vectors, others = unit(queries) / config.temperature, unit(vectors), unit(others)
-    wrong = best_intent(lambda query: query @ others.T, queries) + offsets
+    wrong = best_intent(lambda query: product(query, others.T), queries) + offsets
     return step.shard.share_of_mean(info_nce(matches(queries, vectors[targets.events]), wrong), targets.weights)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
+from common.compiling import apart
 from common.keys import Chance, Noise, named
 from common.negatives import Sampler
 from common.shards import Shard
@@ -93,7 +94,7 @@ class Step(NamedTuple):
 
     def dropout(self, views: int = 1, first: int = 0) -> Noise:
         """A stream for each slot of each view."""
-        return self.slot_noise("dropout").fold(first + jnp.arange(views)[:, None])
+        return apart(self.slot_noise("dropout").fold(first + jnp.arange(views)[:, None]))
 
     def views(self, config: ViewConfig) -> list[View]:
         rows, noise, shares = self.rows, self.row_noise("augmentation"), (config.crop, config.mask, config.reorder)

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
 from common.keys import Noise, dropout
+from common.layers import LayerNorm, product
 from eicd_jax.attention import attend
 from eicd_jax.config import TowerConfig
 from eicd_jax.filters import dual_scale_filter, make_filter
@@ -16,7 +17,7 @@ POSITION_SHARE = 0.05
 """Every row updates the first few position vectors, which at full scale would soon drown the items'."""
 
 initializer = nn.initializers.normal(0.02)
-dense = partial(nn.Dense, kernel_init=initializer)
+dense = partial(nn.Dense, kernel_init=initializer, dot_general=lambda x, kernel, *_, **__: product(x, kernel))
 Slots = Float[Array, "views slots d"]
 Lengths = Int[Array, "views rows"]
 
@@ -54,9 +55,9 @@ class Block(nn.Module):
             x, mixed, noise = x[last], mixed[last], noise and Noise(noise.streams[last])
         if config.mixer != "none":
             mixed = dense(d, name="merge")(mixed) if config.mixer == "attention" else mixed
-            x = nn.LayerNorm()(x + dropout(noise, f"{self.name} filter", mixed, config.dropout))
+            x = LayerNorm()(x + dropout(noise, f"{self.name} filter", mixed, config.dropout))
         fed = dense(d)(nn.gelu(dense(config.expansion * d)(x)))
-        return nn.LayerNorm()(x + dropout(noise, f"{self.name} feed-forward", fed, config.dropout))
+        return LayerNorm()(x + dropout(noise, f"{self.name} feed-forward", fed, config.dropout))
 
 
 class Tower(nn.Module):
@@ -73,7 +74,7 @@ class Tower(nn.Module):
         # Counting back from the last event would tell a causal model how many events are still to come.
         from_end = config.mixer in ("circular", "leaking") or config.inputs == "normalised"
         positions = positions[layout.place - lengths[:, layout.row] * from_end]
-        x = nn.LayerNorm(1e-12)(x + positions) if config.inputs == "normalised" else x + POSITION_SHARE * positions
+        x = LayerNorm(1e-12)(x + positions) if config.inputs == "normalised" else x + POSITION_SHARE * positions
         x = dropout(noise, "input", x, config.dropout)
         for layer in range(config.layers):
             x = Block(config, layout, self.last_only and layer == config.layers - 1, bidirectional)(x, lengths, noise)

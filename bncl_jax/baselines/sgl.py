@@ -18,6 +18,7 @@ from bncl_jax.trainer import BasketTrainer
 from common.config import Count, Presets
 from common.devices import Devices
 from common.keys import named
+from common.layers import product
 from common.losses import unit
 from common.queries import TrainingData
 from common.shards import Shard
@@ -42,7 +43,8 @@ def all_node_contrast(
     """InfoNCE on cosines: each node's first view picks its second among those of all nodes."""
     mine, second = shard.take(nodes), unit(second)
     anchors = unit(first[mine]) / tau
-    return shard.share_of_mean(jax.nn.logsumexp(anchors @ second.T, 1) - jnp.sum(anchors * second[mine], 1), mine >= 0)
+    losses = jax.nn.logsumexp(product(anchors, second.T), 1) - jnp.sum(anchors * second[mine], 1)
+    return shard.share_of_mean(losses, mine >= 0)
 
 
 class SGLNetwork(Network):

@@ -9,6 +9,7 @@ from jaxtyping import Array, Bool, Int
 
 from common.config import Presets, Share
 from common.keys import Noise
+from common.layers import LayerNorm
 from eicd_jax.baselines.base import Network, NetworkModel, with_one
 from eicd_jax.baselines.sasrec import ATTENTION, BACKBONE
 from eicd_jax.config import TUNED, TowerConfig
@@ -63,7 +64,7 @@ class BERT4RecNetwork(Network):
     @nn.compact
     def encode(self, layout: Layout, x: Slots, lengths: Lengths, noise: Noise | None, last_only: bool = False) -> Array:
         states = Tower(self.config, layout, last_only, name="tower")(x, lengths, noise, bidirectional=True)
-        return with_one(nn.LayerNorm()(nn.gelu(dense(self.config.dimensions)(states))))
+        return with_one(LayerNorm()(nn.gelu(dense(self.config.dimensions)(states))))
 
     def query(self, layout: Layout, x: Slots, lengths: Lengths, user: Array) -> Array:
         return super().query(layout, jnp.where(layout.filled(lengths)[..., None], x, self.mask), lengths + 1, user)

@@ -8,8 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
+from common.compiling import apart
 from common.config import Count, Presets, Share
 from common.keys import Noise
+from common.layers import LayerNorm, product
 from common.losses import EXCLUDED, info_nce
 from common.shards import ALONE, Shard
 from eicd_jax.attention import attend
@@ -45,10 +47,10 @@ class Weighting(nn.Module):
     @nn.compact
     def __call__(self, z: Slots) -> tuple[Float[Array, "views slots intents"], Slots, Slots]:
         config, d = self.config, z.shape[-1]
-        prototypes = nn.LayerNorm()(self.param("prototypes", initializer, (config.intents, d)))
+        prototypes = LayerNorm()(self.param("prototypes", initializer, (config.intents, d)))
         placed = z + self.param("positions", initializer, (config.max_length, d))[self.layout.place]
-        keys, queries = nn.LayerNorm()(placed), nn.LayerNorm()(placed + self.param("bias", initializer, (d,)))
-        return jax.nn.softmax(nn.LayerNorm()(z) @ prototypes.T / d**0.5), queries, keys + nn.relu(dense(d)(keys))
+        keys, queries = LayerNorm()(placed), LayerNorm()(placed + self.param("bias", initializer, (d,)))
+        return jax.nn.softmax(LayerNorm()(z) @ prototypes.T / d**0.5), queries, keys + nn.relu(dense(d)(keys))
 
 
 def confident_loss(
@@ -56,7 +58,8 @@ def confident_loss(
 ) -> tuple[Array, Bool[Array, " n"]]:
     """Each past vector picks its own future among all. Returns the mean of the smallest losses, and which those are."""
     mine, reals = shard.positions(len(past)), shard.gather(real)
-    others = jnp.where(reals & (jnp.arange(len(reals)) != mine[:, None]), past @ shard.gather(future).T, EXCLUDED)
+    logits = product(past, shard.gather(future).T)
+    others = jnp.where(reals & (jnp.arange(len(reals)) != mine[:, None]), logits, EXCLUDED)
     losses = info_nce(jnp.sum(past * future, axis=1), others)
     rank = jnp.argsort(jnp.argsort(shard.gather(jnp.where(real, losses, jnp.inf))))[mine]
     counted = rank < jnp.floor(share * reals.sum())
@@ -74,7 +77,7 @@ class DSSRecNetwork(Network):
         pooled = jnp.stack(jnp.split(attend(layout, queries, keys, values), config.intents, axis=-1))
         pooled = pooled[:, :, layout.last(lengths[0])] if last_only else pooled
         offsets = self.param("offsets", nn.initializers.normal(d**-0.5), (config.intents, 2, 1, d))
-        return nn.LayerNorm()(offsets[:, : len(x)] + pooled) / d**0.5
+        return LayerNorm()(offsets[:, : len(x)] + pooled) / d**0.5
 
     def predict(self, step: Step, queries: Array, vectors: Array) -> Array:
         if self.config.loss != "in-batch":
@@ -83,7 +86,8 @@ class DSSRecNetwork(Network):
         right, items = vectors[targets.events], step.items[targets.events[0]]
         others = step.shard.gather(jnp.where(step.rows.real, step.items[slots:], -1))
         counted = (others >= 0) & (others != items[:, None])
-        wrong = jax.nn.logsumexp(jnp.where(counted, queries @ step.shard.gather(vectors[slots:]).T, EXCLUDED), axis=-1)
+        logits = product(queries, step.shard.gather(vectors[slots:]).T)
+        wrong = jax.nn.logsumexp(apart(jnp.where(counted, logits, EXCLUDED)), axis=-1)
         total = jax.nn.logsumexp(jnp.concatenate([wrong, jnp.sum(queries * right, axis=-1)]).T, axis=1)
         return step.shard.share_of_mean(total - matches(queries, right)[0], targets.weights[0])
 

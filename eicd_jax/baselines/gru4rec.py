@@ -10,6 +10,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from common.config import Presets, Weight
 from common.keys import Noise, dropout
+from common.layers import product
 from common.losses import EXCLUDED
 from common.negatives import Sampler, draw_negatives
 from common.queries import TrainingData
@@ -77,7 +78,7 @@ class GRU4RecNetwork(Network):
         others = jnp.concatenate([in_batch, jnp.where(drawn.correction > EXCLUDED, drawn.items, -1)])
         items = step.items[targets.events[0]]
         positive, counted = jnp.sum(queries * self.outputs(items), axis=1), (others >= 0) & (others != items[:, None])
-        losses = bpr_max(positive, queries @ self.outputs(others).T, counted, self.config.score_penalty)
+        losses = bpr_max(positive, product(queries, self.outputs(others).T), counted, self.config.score_penalty)
         return step.shard.share_of_mean(losses, targets.weights[0])
 
 
