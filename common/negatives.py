@@ -9,6 +9,7 @@ from jaxtyping import Array, Float, Int, UInt32
 from common.losses import EXCLUDED
 
 LINE = 2**31
+POWER = 0.5
 
 
 class Sampler(NamedTuple):
@@ -17,9 +18,12 @@ class Sampler(NamedTuple):
     ends: UInt32[Array, " items"]
 
     @staticmethod
-    def of(counts: np.ndarray, power: float = 0.5) -> "Sampler":
+    def of(counts: np.ndarray, power: float = POWER) -> "Sampler":
         ends = np.cumsum(counts.astype(np.float64) ** power)
         return Sampler(jnp.asarray(np.round(ends / ends[-1] * LINE).astype(np.uint32)))
+
+    def stretch(self, items: Int[Array, "..."]) -> Float[Array, "..."]:
+        return (self.ends[items] - jnp.where(items > 0, self.ends[items - 1], 0)).astype(jnp.float32)
 
 
 class Negatives(NamedTuple):
@@ -50,6 +54,5 @@ def draw_negatives(sampler: Sampler, phase: UInt32[Array, ""], count: int) -> Ne
     spacing = LINE // count
     points = jnp.arange(count, dtype=jnp.uint32) * spacing + jnp.minimum(phase // (2 * count), spacing - 1)
     items = jnp.searchsorted(sampler.ends, points, side="right")
-    stretch = sampler.ends[items] - jnp.where(items > 0, sampler.ends[items - 1], 0)
-    correction = -jnp.log(jnp.minimum(stretch.astype(jnp.float32) / spacing, 1))
+    correction = -jnp.log(jnp.minimum(sampler.stretch(items) / spacing, 1))
     return Negatives(items, jnp.where(jnp.diff(items, prepend=-1) > 0, correction, EXCLUDED))

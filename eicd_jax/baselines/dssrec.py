@@ -13,13 +13,14 @@ from common.config import Count, Presets, Share
 from common.keys import Noise
 from common.layers import LayerNorm, product
 from common.losses import EXCLUDED, info_nce
+from common.negatives import POWER
 from common.shards import ALONE, Shard
 from eicd_jax.attention import attend
 from eicd_jax.baselines.base import Network, NetworkModel
 from eicd_jax.baselines.sasrec import ATTENTION, BACKBONE
 from eicd_jax.config import TUNED, TowerConfig
 from eicd_jax.packing import Layout
-from eicd_jax.prediction import find_targets, matches
+from eicd_jax.prediction import find_targets, matches, rivals
 from eicd_jax.rows import Step
 from eicd_jax.tower import Lengths, Slots, Tower, dense, initializer
 
@@ -35,7 +36,10 @@ class DSSRecConfig(TowerConfig):
     confident: Share = 0.5
     """λ, the share of the sequence-to-sequence terms, smallest first, that count."""
 
-    presets: ClassVar[Presets] = {"tuned": TUNED | ATTENTION, "paper": BACKBONE | {"loss": "in-batch"}}
+    presets: ClassVar[Presets] = {
+        "tuned": TUNED | ATTENTION,
+        "paper": BACKBONE | {"loss": "in-batch", "learning_rate": 5e-3},
+    }
 
 
 class Weighting(nn.Module):
@@ -82,11 +86,15 @@ class DSSRecNetwork(Network):
     def predict(self, step: Step, queries: Array, vectors: Array) -> Array:
         if self.config.loss != "in-batch":
             return super().predict(step, queries, vectors)
-        targets, slots = find_targets(self.config, step.rows), queries.shape[1]
+        targets, drawn = find_targets(self.config, step.rows), rivals(step)
         right, items = vectors[targets.events], step.items[targets.events[0]]
-        others = step.shard.gather(jnp.where(step.rows.real, step.items[slots:], -1))
+        others = step.shard.gather(jnp.where(step.rows.real, step.items[drawn], -1))
         counted = (others >= 0) & (others != items[:, None])
-        logits = product(queries, step.shard.gather(vectors[slots:]).T)
+        # The batch's targets come up as often as they are bought. Uncorrected, popular items would be held down.
+        log_count = jnp.log(step.corpus.item_sampler.stretch(step.items)) / POWER
+        stands_for = jnp.log(jnp.maximum(step.rows.lengths, 1))
+        correction = log_count[targets.events[0], None] + step.shard.gather(stands_for - log_count[drawn])
+        logits = product(queries, step.shard.gather(vectors[drawn]).T) + correction
         wrong = jax.nn.logsumexp(apart(jnp.where(counted, logits, EXCLUDED)), axis=-1)
         total = jax.nn.logsumexp(jnp.concatenate([wrong, jnp.sum(queries * right, axis=-1)]).T, axis=1)
         return step.shard.share_of_mean(total - matches(queries, right)[0], targets.weights[0])

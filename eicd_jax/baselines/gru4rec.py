@@ -17,7 +17,7 @@ from common.queries import TrainingData
 from eicd_jax.baselines.base import Network, NetworkModel, NetworkTrainer, with_one
 from eicd_jax.config import TUNED, SequenceConfig
 from eicd_jax.packing import Layout
-from eicd_jax.prediction import find_targets
+from eicd_jax.prediction import find_targets, rivals
 from eicd_jax.rows import Step
 from eicd_jax.tower import Lengths, Slots
 
@@ -71,10 +71,10 @@ class GRU4RecNetwork(Network):
     def predict(self, step: Step, queries: Array, vectors: Array) -> Array:
         if self.config.loss != "bpr-max":
             return super().predict(step, queries, self.outputs(step.items))
-        targets, following = find_targets(self.config, step.rows), step.items[len(queries) :]
+        targets, rival = find_targets(self.config, step.rows), step.items[rivals(step)]
         drawn = draw_negatives(step.corpus.item_sampler, step.chance.phase, self.config.negatives)
         # The batch's other targets, then the drawn items, which count once each.
-        in_batch = step.shard.gather(jnp.where(step.rows.real, following, -1))
+        in_batch = step.shard.gather(jnp.where(step.rows.real, rival, -1))
         others = jnp.concatenate([in_batch, jnp.where(drawn.correction > EXCLUDED, drawn.items, -1)])
         items = step.items[targets.events[0]]
         positive, counted = jnp.sum(queries * self.outputs(items), axis=1), (others >= 0) & (others != items[:, None])

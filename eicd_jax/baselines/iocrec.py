@@ -34,7 +34,7 @@ class IOCRecConfig(ViewConfig):
 
     presets: ClassVar[Presets] = {
         "tuned": TUNED | ATTENTION,
-        "paper": VIEWS | {"layers": 3, "loss": "cross-entropy", "eval_every": 2, "patience": 5},
+        "paper": VIEWS | {"layers": 3, "loss": "cross-entropy", "learning_rate": 3e-3, "eval_every": 2, "patience": 5},
     }
 
 
