@@ -22,6 +22,8 @@ from common.shards import ALONE, Shard
 STEPS = 4
 """Each step propagates the whole graphs, so an epoch has few, however large the data."""
 MAX_BATCH = 32_768
+MAX_STEPS = 8
+"""More baskets than fit into this many steps take turns at random, or an epoch would cost the square of the data."""
 MAX_TARGETS = 12
 
 
@@ -51,7 +53,8 @@ class BasketTrainer(Trainer):
         self.config, self.data, self.basket = config, data, events.basket
         size = np.bincount(events.basket)
         self.basket_user = events.user[np.cumsum(size) - 1]
-        self.steps = -(-len(size) // (batch_size or min(-(-len(size) // STEPS), MAX_BATCH)))
+        self.taken = len(size) if batch_size else min(len(size), MAX_STEPS * MAX_BATCH)
+        self.steps = -(-self.taken // (batch_size or min(-(-len(size) // STEPS), MAX_BATCH)))
         self.targets = np.clip(np.round(config.target_share * size), 1, MAX_TARGETS).astype(int)
         n_labels = len(data.catalogue.labels) if config.attributes else 0
         self.network = kind(config, data.n_users, data.n_items, n_labels)
@@ -74,7 +77,7 @@ class BasketTrainer(Trainer):
         return params, memory
 
     def batches(self, key: Array) -> Batch:
-        """Each basket once, with fresh targets."""
+        """Each basket at most once, with fresh targets."""
         rng, events, count = generator(key), self.data.events, len(self.targets)
         rank = rank_at_random(rng, self.basket)
         edges = np.flatnonzero(rank < self.targets[self.basket])
@@ -84,7 +87,9 @@ class BasketTrainer(Trainer):
         if self.config.loss != "softmax":
             draws = draw_unowned(rng, events.user, events.item, self.data.n_items, events.user[edges])
             unbought[self.basket[edges], rank[edges]] = draws
-        baskets = deal(rng, np.arange(count), self.steps)
+        baskets = deal(
+            rng, np.arange(count) if self.taken == count else rng.permutation(count)[: self.taken], self.steps
+        )
         return Batch._make([baskets, targets[baskets], unbought[baskets]])
 
     def loss(

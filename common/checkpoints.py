@@ -34,7 +34,7 @@ class Checkpoints:
             return
         with staged(self.folder / f"epoch-{len(history)}") as draft:
             # In two halves, since Orbax copies all that it is given before it writes.
-            write_tree(draft / "weights", {"state": _by_path(state._replace(optimiser=None))})
+            write_tree(draft / "weights", {"state": _by_path(state._replace(optimiser=None, rows=None))})
             write_tree(
                 draft / "rest",
                 {"state": _by_path(state._replace(params=None, average=None, memory=None)), "best": best},

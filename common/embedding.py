@@ -19,7 +19,9 @@ class ItemEmbedding(nn.Module):
 
     @nn.compact
     def __call__(self, items: Int[Array, "..."], attributes: Int[Array, "items width"] | None) -> Float[Array, "... d"]:
-        own = self.param("items", self.initializer, (self.n_items, self.dimensions))[items]
+        if self.is_initializing():
+            self.param("items", self.initializer, (self.n_items, self.dimensions))
+        own = self.get_variable("params", "items")[items]  # `param` would refuse `SomeRows` for its shape
         if self.n_labels == 0 or attributes is None:
             return own
         table = self.param("labels", self.initializer, (self.n_labels, self.dimensions))

@@ -1,5 +1,6 @@
 """The best items of each row of scores, and the chunks that keep those rows within bounded memory."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -17,6 +18,8 @@ FEW = 16
 """Up to this many queries share one compiled shape, whatever their lengths."""
 CHUNK_ROWS = 256
 CHUNK_SCORES = 2**25
+CACHED_SCORES = 2**17
+"""The host works on about this many at a time, which stay in its cache."""
 
 
 @partial(jax.jit, static_argnames="k")
@@ -24,14 +27,22 @@ def _on_device(scores: Float[Array, "rows items"], blocked: Bool[Array, "rows it
     return jax.lax.top_k(jnp.where(blocked, -jnp.inf, scores), k)[::-1]
 
 
+def _lowest(costs: np.ndarray, k: int) -> np.ndarray:
+    return np.argpartition(costs, k - 1)[:, :k]
+
+
 def _on_host(scores: np.ndarray, blocked: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-    """Twice as fast as XLA on a CPU. A few rows at a time stay in the cache."""
+    """Item i is in group i mod `groups`. The k best items are in the k groups with the best maxima."""
+    n, size = scores.shape[1], math.isqrt(scores.shape[1] // k)
+    groups, few = -(-n // size), min(max(CACHED_SCORES // n, 1), len(scores))
     items, values = np.empty((len(scores), k), np.int32), np.empty((len(scores), k), np.float32)
-    for start in range(0, len(scores), 8):
-        rows = slice(start, start + 8)
-        costs = -scores[rows]
-        np.copyto(costs, np.inf, where=blocked[rows])
-        row, best = np.arange(len(costs))[:, None], np.argpartition(costs, k - 1)[:, :k]
+    buffer, offsets = np.full((few, size * groups), np.inf, np.float32), groups * np.arange(size)[:, None]
+    for start in range(0, len(scores), few):
+        rows, costs = slice(start, start + few), buffer[: len(scores) - start]
+        row = np.arange(len(costs))[:, None]
+        np.copyto(np.negative(scores[rows], out=costs[:, :n]), np.inf, where=blocked[rows])
+        near = (_lowest(costs.reshape(-1, size, groups).min(axis=1), k)[:, None] + offsets).reshape(len(costs), -1)
+        best = near[row, _lowest(costs.take(near + row * costs.shape[1]), k)]
         items[rows] = best = best[row, np.argsort(costs[row, best])]
         values[rows] = -costs[row, best]
     return items, values

@@ -26,7 +26,7 @@ class WindowTrainer(Trainer):
         events, users = data.events, np.arange(data.n_users)
         self.histories = Queries(users, Spans.grouped(events.item, events.user, users))
         windows = cut_windows(self.histories.visible, config.max_length, config.prefixes)
-        self.dealer = Dealer.of(windows.lengths, data.n_items, batch_size, config.prefixes)
+        self.dealer = Dealer.of(windows.lengths, 0 if self.large_table else data.n_items, batch_size, config.prefixes)
         self.category = np.unique(data.catalogue.category, return_inverse=True)[1]
         self.constants = Corpus(
             jnp.asarray(events.item),

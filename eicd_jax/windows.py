@@ -44,14 +44,14 @@ class Dealer:
     steps: int
 
     @staticmethod
-    def of(lengths: np.ndarray, n_items: int, batch_size: int | None, prefixes: bool = False) -> "Dealer":
+    def of(lengths: np.ndarray, dense_items: int, batch_size: int | None, prefixes: bool = False) -> "Dealer":
         """Without a `batch_size`, a step has about 1,500 targets.
 
-        Small data gets fewer, so that it has steps enough to learn. A large catalogue gets more, since each step
-        updates its whole table.
+        Small data gets fewer, so that it has steps enough to learn. It gets more if it has to update a table of
+        many `dense_items` whole.
         """
         if batch_size is None:
-            full = len(lengths) // TARGETS if prefixes else lengths.sum() // np.clip(n_items // 16, TARGETS, 16_384)
+            full = len(lengths) // TARGETS if prefixes else lengths.sum() // np.clip(dense_items // 16, TARGETS, 16_384)
             steps = max(int(full), min(MIN_STEPS, len(lengths) // 8), 1)
         else:
             steps = -(-len(lengths) // batch_size)

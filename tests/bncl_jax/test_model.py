@@ -105,3 +105,13 @@ def test_the_loss_is_that_of_the_scores_that_serve(changes):
     else:
         expected = -log_expit(scores[target] - scores[batch.unbought[0, 0]])
     assert loss == pytest.approx(expected, rel=1e-4)
+
+
+def test_more_baskets_than_an_epoch_holds_take_turns(monkeypatch):
+    monkeypatch.setattr("bncl_jax.trainer.MAX_BATCH", 5)
+    task, settings, split = shops.prepare("bncl")
+    trainer = task.model(settings).prepare(split.data, None)
+    first, second = (trainer.batches(jax.random.key(seed)).baskets for seed in (0, 1))
+    assert first.shape == (8, 5) and len(set(first.flat)) == 40 and set(first.flat) != set(second.flat)
+    given = task.model(settings).prepare(split.data, 5).batches(jax.random.key(0)).baskets
+    assert set(given.flat) - {-1} == set(split.data.events.basket)
