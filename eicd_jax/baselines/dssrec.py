@@ -38,7 +38,7 @@ class DSSRecConfig(TowerConfig):
 
     presets: ClassVar[Presets] = {
         "tuned": TUNED | ATTENTION,
-        "paper": BACKBONE | {"loss": "in-batch", "learning_rate": 5e-3},
+        "paper": BACKBONE | {"loss": "in-batch", "learning_rate": 2e-3},
     }
 
 
@@ -73,7 +73,11 @@ def confident_loss(
 class DSSRecNetwork(Network):
     @nn.compact
     def encode(self, layout: Layout, x: Slots, lengths: Lengths, noise: Noise | None, last_only: bool = False) -> Array:
-        """φ_k / √d of the history up to each slot. A second view is a reversed future, which has its own β."""
+        """φ_k of the history up to each slot. A second view is a reversed future, which has its own β.
+
+        Its product with an item is not divided by √d. With items that start near zero, the sequence loss would then
+        shape the encoder alone.
+        """
         config, d = self.config, self.config.dimensions
         z = Tower(config, layout, name="tower")(x, lengths, noise)
         belonging, queries, keys = Weighting(config, layout)(z)
@@ -81,7 +85,7 @@ class DSSRecNetwork(Network):
         pooled = jnp.stack(jnp.split(attend(layout, queries, keys, values), config.intents, axis=-1))
         pooled = pooled[:, :, layout.last(lengths[0])] if last_only else pooled
         offsets = self.param("offsets", nn.initializers.normal(d**-0.5), (config.intents, 2, 1, d))
-        return LayerNorm()(offsets[:, : len(x)] + pooled) / d**0.5
+        return LayerNorm()(offsets[:, : len(x)] + pooled)
 
     def predict(self, step: Step, queries: Array, vectors: Array) -> Array:
         if self.config.loss != "in-batch":
@@ -109,7 +113,7 @@ class DSSRecNetwork(Network):
         intents = self.encode(layout, jnp.stack([vectors[:slots], reversed_future]), lengths, step.dropout(2))
         d = self.config.dimensions
         before = intents[:, 0, layout.last(past)].reshape(-1, d)
-        after = intents[:, 1, layout.last(lengths[1])].reshape(-1, d) * d**0.5
+        after = intents[:, 1, layout.last(lengths[1])].reshape(-1, d) / d**0.5
         real = jnp.tile(rows.real, len(intents))
         sequence = len(intents) * confident_loss(before, after, real, self.config.confident, step.shard)[0]
         # The paper sums over a row's intents, and has a term for every prefix where a step here has one for each row.

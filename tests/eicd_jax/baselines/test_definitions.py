@@ -22,6 +22,7 @@ from eicd_jax.baselines.gru4rec import bpr_max
 from eicd_jax.baselines.iocrec import Intents
 from eicd_jax.contrastive import concatenated_contrastive_loss, sequence_contrastive_loss
 from eicd_jax.packing import Layout
+from eicd_jax.prediction import rivals
 from tests import baselines, shops
 from tests.baselines import CHANCE, KEY, first_batch, reaches, shaken
 
@@ -224,3 +225,16 @@ def test_the_tuned_preset_has_the_recipe_of_eicd_without_count_evidence(name):
     settings = baselines.resolve(baselines.tasks.TABLES["next-item"], name)
     assert (settings.network.loss, settings.network.attributes, settings.evidence.evidence) == ("softmax", True, False)
     assert settings.train.averaging > 0
+
+
+def test_in_batch_negatives_come_from_every_target_of_a_row():
+    _, trainer, _, memory = start("dssrec")
+
+    @jax.jit
+    def draw(key):
+        step = trainer.step(memory, trainer.constants, first_batch(trainer), CHANCE._replace(key=key))
+        return step.rows.following - step.rows.events[rivals(step)], step.rows.lengths
+
+    back, lengths = jax.vmap(draw)(jax.random.split(KEY, 60))
+    assert lengths.max() > 1
+    assert [set(row) for row in back.T.tolist()] == [set(range(max(n, 1))) for n in lengths[0].tolist()]
