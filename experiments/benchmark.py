@@ -14,31 +14,30 @@ from common.config import Config, Count, Positive
 from common.errors import InputError
 from experiments.cli import launch
 
-Work = Literal["SASRec", "BERT4Rec", "GRU4Rec", "LightGCN", "SGL", "race"]
-
 
 @dataclass(frozen=True)
 class Benchmark:
-    name: tyro.conf.Positional[Literal["reading", "serving", "catalogue", "mixers", "peers"]]
-    """reading: CSV to arrays. serving: lists from a loaded model. catalogue: a whole run on very many items.
-    mixers: the filter against attention. peers: RecTools and RecBole, which it installs apart, with PyTorch."""
+    name: tyro.conf.Positional[Literal["epoch", "reading", "serving", "scale", "mixers", "peers"]]
+    """epoch: EICD-Rec's training step. reading: CSV to arrays. serving: lists from a loaded model. scale: every stage,
+    on shops of many shapes. mixers: the filter against attention.
+    peers: RecTools and RecBole, which it installs apart, with PyTorch."""
     size: int | None = None
-    """Rows for reading (10 million), items for catalogue (a million), requests for serving (300), or the greatest
-    length for mixers (4,096)."""
+    """Rows for reading (10 million), requests for serving (300), or the greatest length for mixers (4,096)."""
     run: Path | None = None
     """For serving: a saved run or model. By default both models are trained on the demo shop."""
     data: str | None = None
-    """For peers: the sequences to train on. By default beauty."""
+    """For epoch and peers: the sequences to train on. By default beauty."""
     minutes: float | None = None
     """For peers: how long the peer trains in the race to its accuracy. By default 20."""
-    only: tuple[Work, ...] | None = None
-    """For peers: leave the other work out."""
+    only: tuple[str, ...] | None = None
+    """Leave the rest out. For peers: SASRec, BERT4Rec, GRU4Rec, LightGCN, SGL or race. For scale: 1k, 200k, 2m, 20m,
+    long-histories, lopsided or million-items."""
     environments: Path | None = None
     """For peers: the folder of their environments. By default one in your cache."""
     out: Path | None = None
     """Also write the figures to this JSON file."""
     plot: Path | None = None
-    """For mixers: the PNG file of the plot. By default mixers.png."""
+    """For mixers and peers: the PNG file of the plot. By default NAME.png."""
 
 
 @dataclass(frozen=True)
@@ -60,13 +59,15 @@ def main(arguments: Sequence[str]) -> None:
     if foreign := [name for name in options if name not in inspect.signature(module.run).parameters]:
         raise InputError(f"--{foreign[0]} is not for the {benchmark.name} benchmark; leave it out.")
     rows = module.run(**options)
-    for header, alike in groupby(rows, key=list):
-        cells = ([f"{x:.2f}" if isinstance(x, float) else x for x in row.values()] for row in alike)
+    for header, alike in groupby(rows, key=lambda row: [name for name in row if name != "curve"]):
+        cells = (
+            [f"{row[name]:.2f}" if isinstance(row[name], float) else row[name] for name in header] for row in alike
+        )
         Display().table(benchmark.name, header, cells)
     if benchmark.out is not None:
         write_json(benchmark.out, rows)
-    if plot is not None:
-        write_bytes(plot, module.plot(rows))
+    if plot is not None and (picture := module.plot(rows)):
+        write_bytes(plot, picture)
         print(f"The plot is in {plot}.")
 
 

@@ -14,14 +14,19 @@ import numpy as np
 import platformdirs
 
 from common.cost import cores
-from common.errors import TrainingError
+from common.errors import InputError, TrainingError
 from common.metrics import Lists, measure
 from common.splits import Split
 from experiments.benchmarks.contenders import driver
 from experiments.benchmarks.contenders.ours import shared_split
+from experiments.charts import lines, png
 from experiments.processes import run_module
 
 K = 20
+PATIENCE = 25
+"""Seconds after which a peer starts no further epoch. It compiles nothing, so its first is nearly a steady one."""
+RACE_EPOCHS = 12
+NEARLY = 0.97
 REQUIREMENTS = {
     "rectools": ["rectools[torch]==0.19.0"],
     "recbole": ["recbole==1.2.1", "numpy<2", "scipy<1.13", "pandas<3", "setuptools<80", "kmeans-pytorch"],
@@ -129,12 +134,11 @@ class Arena:
 def same_work(arena: Arena, model: str) -> list[dict[str, Any]]:
     rows: list[dict[str, Any]] = []
     for entrant in SAME_WORK[model]:
-        # Only ours compiles, so a peer's first epoch is already a steady one.
-        result = arena.enter(entrant, 1 if rows else 2, np.inf, every_epoch=False)
-        first, last = result["epochs"][0], result["epochs"][-1]
+        result = arena.enter(entrant, 3, PATIENCE if rows else np.inf, every_epoch=False)
+        first, last = result["epochs"][0], min(result["epochs"], key=lambda epoch: epoch["seconds"])
         found = {"epoch s": last["seconds"], f"top {K} s": min(result["lists"]), "peak GB": result["peak"]}
         row = {"work": model, "library": entrant.library, "epochs timed": last["share"]} | found
-        row["compile s"] = first["seconds"] - last["seconds"]
+        row["first epoch's extra s"] = first["seconds"] - last["seconds"]
         rows.append(
             row
             | {f"{name.rpartition(' ')[0]} / ours": x / (rows[0] if rows else found)[name] for name, x in found.items()}
@@ -143,23 +147,34 @@ def same_work(arena: Arena, model: str) -> list[dict[str, Any]]:
 
 
 def race(arena: Arena, minutes: float) -> list[dict[str, Any]]:
-    """From a cold start to the peer's best NDCG. For neither does the time of making lists count."""
+    """From a cold start to the peer's best NDCG. For neither does the time of making lists count.
+
+    The peer's best may come late on a plateau, so the time to nearly that level is given too.
+    """
     theirs = arena.enter(RACE[1], 2**31, 60 * minutes, every_epoch=True)["epochs"]
-    best = max(
-        [epoch for epoch in theirs if epoch["elapsed"] <= 60 * minutes] or theirs, key=lambda epoch: epoch["ndcg"]
-    )
-    mine = arena.enter(RACE[0], 4, np.inf, every_epoch=True)["epochs"]
-    level = next((epoch for epoch in mine if epoch["ndcg"] >= best["ndcg"]), mine[-1] | {"elapsed": np.nan})
-    return [
-        {"race": f"{entrant.library} {entrant.model}", f"validation NDCG@{K} in %": 100 * epoch["ndcg"]}
-        | {"seconds": epoch["elapsed"], "time / ours": epoch["elapsed"] / level["elapsed"]}
-        for entrant, epoch in zip(RACE, (level, best), strict=True)
-    ]
+    theirs = [epoch for epoch in theirs if epoch["elapsed"] <= 60 * minutes] or theirs
+    mine, rows = arena.enter(RACE[0], RACE_EPOCHS, np.inf, every_epoch=True)["epochs"], []
+    for share in (1, NEARLY):
+        level = share * max(epoch["ndcg"] for epoch in theirs)
+        times = [next((x["elapsed"] for x in epochs if x["ndcg"] >= level), np.nan) for epochs in (mine, theirs)]
+        for entrant, epochs, took in zip(RACE, (mine, theirs), times, strict=True):
+            row = {"race": f"{entrant.library} {entrant.model}", f"to validation NDCG@{K}, in %": 100 * level}
+            curve = [[epoch[name] for epoch in epochs] for name in ("elapsed", "ndcg")]
+            rows.append(row | {"seconds": took, "time / ours": took / times[0], "curve": curve})
+    return rows
+
+
+def plot(rows: list[dict[str, Any]]) -> bytes | None:
+    curves = {row["race"]: row["curve"] for row in rows if "race" in row}
+    labels: dict[str, Any] = {"xlabel": "seconds from a cold start", "ylabel": f"validation NDCG@{K}"}
+    return png(lines(curves, "x", **labels)) if curves else None
 
 
 def run(
     data: str = "beauty", minutes: float = 20, only: tuple[str, ...] = (), environments: Path | None = None
 ) -> list[dict[str, Any]]:
+    if unknown := [name for name in only if name not in (*SAME_WORK, "race")]:
+        raise InputError(f"There is no work {unknown[0]!r}; choose from {', '.join(SAME_WORK)} and race.")
     data = str(Path(data).absolute()) if Path(data).suffix else data
     folder = (environments or Path(platformdirs.user_cache_dir("denoiserec"), "peers")).absolute()
     arena = Arena(data, shared_split(data), folder)

@@ -8,8 +8,8 @@ import pandas as pd
 
 from common.reading.config import ReadConfig
 from common.reading.load import load_dataset
-from experiments.benchmarks.measuring import in_own_process
-from experiments.benchmarks.shops import write_orders
+from experiments.benchmarks.measuring import in_own_process, seconds
+from experiments.benchmarks.shops import Shop, write_orders
 
 
 def _plain_pandas(path: Path) -> None:
@@ -21,10 +21,10 @@ def _plain_pandas(path: Path) -> None:
 def run(size: int = 10_000_000) -> list[dict[str, Any]]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "orders.csv")
-        in_own_process(write_orders, path, size, size // 50 + 1)
-        found = {"plain pandas, as sequences": in_own_process(_plain_pandas, path)}
+        in_own_process(write_orders, path, Shop(size, size // 50 + 1))
+        found = {"plain pandas, as sequences": in_own_process(seconds, _plain_pandas, path)}
         for task in ("next-item", "basket"):
-            found[task] = in_own_process(load_dataset, path, None, task, ReadConfig())
+            found[task] = in_own_process(seconds, load_dataset, path, None, task, ReadConfig())
     reference = next(iter(found.values()))[0]
     return [
         {"reader": name, "rows": size, "seconds": took, "peak GB": peak, "time / pandas": took / reference}

@@ -1,5 +1,11 @@
 import json
 
+import jax
+import jax.numpy as jnp
+import pytest
+
+from experiments.benchmarks import peers
+from experiments.benchmarks.epoch import product_operations
 from tests import shops
 
 
@@ -25,3 +31,33 @@ def test_the_mixers_benchmark_times_both_passes_and_draws_them(start, tmp_path):
     assert [(row["length"], row["pass"]) for row in rows] == [(16, "forward"), (16, "forward and backward")]
     assert rows[1]["attention / filter"] == rows[1]["attention ms"] / rows[1]["filter ms"]
     assert (tmp_path / "mixers.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_scale_benchmark_times_every_stage_of_both_tasks(command, tmp_path):
+    assert command("benchmark", "scale", "--only", "1k", "--out", tmp_path / "out.json")[0] == 0
+    rows = json.loads((tmp_path / "out.json").read_text())
+    assert [row["task"] for row in rows] == ["basket", "next-item"]
+    assert all(0 < row["epoch s"] < row["fit s"] < row["run command s"] for row in rows)
+
+
+@pytest.mark.parametrize("name", ["scale", "peers"])
+def test_unknown_work_is_refused(command, name):
+    status, _, message = command("benchmark", name, "--only", "everything")
+    assert status == 2 and "'everything'; choose from" in message
+
+
+def test_the_operations_of_nested_products_are_counted():
+    program = jax.make_jaxpr(lambda a, b: jax.jit(jnp.matmul)(a, b) @ b.T)(jnp.ones((2, 3)), jnp.ones((3, 5)))
+    assert product_operations(program.jaxpr) == 2 * 2 * 3 * 5 + 2 * 2 * 5 * 3
+
+
+def test_the_race_is_timed_to_the_best_that_the_peer_reaches_within_the_limit():
+    class Arena:
+        def enter(self, entrant, *_, **__):
+            ours = [(2, 0.098), (4, 0.2)]
+            points = ours if entrant.library == "denoiserec" else [(10, 0.05), (30, 0.099), (50, 0.1), (70, 0.3)]
+            return {"epochs": [{"elapsed": elapsed, "ndcg": ndcg} for elapsed, ndcg in points]}
+
+    rows = peers.race(Arena(), minutes=1)
+    assert [(row["seconds"], row["time / ours"]) for row in rows] == [(4, 1), (50, 12.5), (2, 1), (30, 15)]
+    assert peers.plot(rows).startswith(b"\x89PNG")

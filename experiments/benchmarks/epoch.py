@@ -1,0 +1,62 @@
+"""A default EICD-Rec epoch in both precisions, beside the device's own rate of matrix products."""
+
+import math
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import jaxprs_in_params
+
+from common.devices import Devices
+from common.display import Display
+from common.experiment import make_split
+from common.fitting import settle
+from common.reading.load import load_dataset
+from common.step import init_state, train_step
+from common.training import Loop
+from experiments import tasks
+from experiments.benchmarks.measuring import seconds
+
+EPOCHS = 4
+
+
+def product_operations(program: Any) -> int:
+    """The multiplications and additions in a jaxpr's matrix products. A loop's body counts once."""
+    total = sum(product_operations(inner) for line in program.eqns for inner in jaxprs_in_params(line.params))
+    for line in program.eqns:
+        if line.primitive.name == "dot_general":
+            summed = (line.invars[0].aval.shape[axis] for axis in line.params["dimension_numbers"][0][0])
+            total += 2 * line.outvars[0].aval.size * math.prod(summed)
+    return total
+
+
+def _product_rate(precision: str) -> float:
+    side = 2048 if jax.default_backend() == "cpu" else 8192
+    square = jnp.ones((side, side), precision)
+    product = jax.jit(lambda x: jnp.dot(x, x, preferred_element_type=jnp.float32))
+    return 2 * side**3 / min(seconds(lambda: product(square).block_until_ready()) for _ in range(8))
+
+
+def _measure(data: str, precision: str) -> dict[str, Any]:
+    task, key = tasks.task_of("next-item"), jax.random.key(0)
+    settings = settle(task, {"model": "eicd", "precision": precision}, has_folder=False)[0]
+    split = make_split(task, load_dataset(data, None, task.name, settings.read), settings)
+    trainer = task.model(settings).prepare(split.data, None)
+    loop, times = Loop(trainer, settings.train, Devices.single(), Display(quiet=True)), []
+    state = init_state(trainer, settings.train, key)
+    for number in range(1, EPOCHS + 1):
+        state, line = loop.epoch(state, number)
+        times.append(line["train_seconds"])
+    steady, batches = min(times[1:]), trainer.batches(key)
+    intents = seconds(lambda: jax.block_until_ready(trainer.refresh(state.params, state.memory, key, loop.devices)))
+    batch = jax.tree.map(lambda x: x[0], batches)
+    step = jax.make_jaxpr(partial(train_step, trainer, settings.train))(state, trainer.constants, batch, key)
+    rate, best = len(batches[0]) * product_operations(step.jaxpr) / (steady - intents), _product_rate(precision)
+    row = {"precision": precision, "epoch s": steady, "of which K-means": intents, "compile s": times[0] - steady}
+    return row | {"steps' GFLOP/s": rate / 1e9, "one large product's": best / 1e9, "share": rate / best}
+
+
+def run(data: str = "beauty") -> list[dict[str, Any]]:
+    jax.config.update("jax_enable_compilation_cache", False)
+    return [_measure(data, precision) for precision in ("float32", "bfloat16")]
