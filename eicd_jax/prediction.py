@@ -36,16 +36,6 @@ def find_targets(config: SequenceConfig, rows: Rows) -> Targets:
     return Targets(slice(None), layout.row, index, (left >= 0) * config.lookahead**ahead)
 
 
-def rivals(step: Step) -> Int[Array, " rows"]:
-    """In-batch negatives: a random target of each row, as its index in `Rows.events`.
-
-    If it were always the last, an item that ends no history would never be a negative, and would rise to the top.
-    """
-    rows = step.rows
-    place = 1 + (step.row_noise("rivals").uniform("") * rows.lengths).astype(int)
-    return jnp.where(place < rows.lengths, rows.layout.first + place, len(rows.layout.row) + jnp.arange(len(place)))
-
-
 def best_intent(score: Callable[[Array], Array], queries: Float[Array, "*intents n d"]) -> Array:
     """A model with several intents scores an item by the one that fits it best."""
     return score(queries) if queries.ndim == 2 else reduce(jnp.maximum, map(score, jnp.unstack(queries)))

@@ -1,26 +1,23 @@
 """DSSRec (Ma et al., KDD 2020): several intents for each history, each of which also predicts the future's."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from common.compiling import apart
 from common.config import Count, Presets, Share
 from common.keys import Noise
 from common.layers import LayerNorm, product
 from common.losses import EXCLUDED, info_nce
-from common.negatives import POWER
 from common.shards import ALONE, Shard
 from eicd_jax.attention import attend
 from eicd_jax.baselines.base import Network, NetworkModel
 from eicd_jax.baselines.sasrec import ATTENTION, BACKBONE
 from eicd_jax.config import TUNED, TowerConfig
 from eicd_jax.packing import Layout
-from eicd_jax.prediction import find_targets, matches, rivals
 from eicd_jax.rows import Step
 from eicd_jax.tower import Lengths, Slots, Tower, dense, initializer
 
@@ -29,8 +26,6 @@ from eicd_jax.tower import Lengths, Slots, Tower, dense, initializer
 class DSSRecConfig(TowerConfig):
     """DSSRec."""
 
-    loss: Literal["softmax", "cross-entropy", "bce", "in-batch"] = "softmax"  # type: ignore[assignment]
-    """As for the other sequence models, or the authors' softmax over all intents and the batch's targets."""
     intents: Count = 4
     """K, the intents of each history."""
     confident: Share = 0.5
@@ -38,7 +33,7 @@ class DSSRecConfig(TowerConfig):
 
     presets: ClassVar[Presets] = {
         "tuned": TUNED | ATTENTION,
-        "paper": BACKBONE | {"loss": "in-batch", "learning_rate": 2e-3},
+        "paper": BACKBONE | {"loss": "cross-entropy", "negatives": 256, "learning_rate": 2e-3},
     }
 
 
@@ -73,11 +68,7 @@ def confident_loss(
 class DSSRecNetwork(Network):
     @nn.compact
     def encode(self, layout: Layout, x: Slots, lengths: Lengths, noise: Noise | None, last_only: bool = False) -> Array:
-        """φ_k of the history up to each slot. A second view is a reversed future, which has its own β.
-
-        Its product with an item is not divided by √d. With items that start near zero, the sequence loss would then
-        shape the encoder alone.
-        """
+        """φ_k of the history up to each slot. A second view is a reversed future, which has its own β."""
         config, d = self.config, self.config.dimensions
         z = Tower(config, layout, name="tower")(x, lengths, noise)
         belonging, queries, keys = Weighting(config, layout)(z)
@@ -86,22 +77,6 @@ class DSSRecNetwork(Network):
         pooled = pooled[:, :, layout.last(lengths[0])] if last_only else pooled
         offsets = self.param("offsets", nn.initializers.normal(d**-0.5), (config.intents, 2, 1, d))
         return LayerNorm()(offsets[:, : len(x)] + pooled)
-
-    def predict(self, step: Step, queries: Array, vectors: Array) -> Array:
-        if self.config.loss != "in-batch":
-            return super().predict(step, queries, vectors)
-        targets, drawn = find_targets(self.config, step.rows), rivals(step)
-        right, items = vectors[targets.events], step.items[targets.events[0]]
-        others = step.shard.gather(jnp.where(step.rows.real, step.items[drawn], -1))
-        counted = (others >= 0) & (others != items[:, None])
-        # The batch's targets come up as often as they are bought. Uncorrected, popular items would be held down.
-        log_count = jnp.log(step.corpus.item_sampler.stretch(step.items)) / POWER
-        stands_for = jnp.log(jnp.maximum(step.rows.lengths, 1))
-        correction = log_count[targets.events[0], None] + step.shard.gather(stands_for - log_count[drawn])
-        logits = product(queries, step.shard.gather(vectors[drawn]).T) + correction
-        wrong = jax.nn.logsumexp(apart(jnp.where(counted, logits, EXCLUDED)), axis=-1)
-        total = jax.nn.logsumexp(jnp.concatenate([wrong, jnp.sum(queries * right, axis=-1)]).T, axis=1)
-        return step.shard.share_of_mean(total - matches(queries, right)[0], targets.weights[0])
 
     def losses(self, step: Step) -> dict[str, Array]:
         """Each row is cut at random into a past and a future, which ends with the event that follows the row."""

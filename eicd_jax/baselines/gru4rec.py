@@ -17,7 +17,7 @@ from common.queries import TrainingData
 from eicd_jax.baselines.base import Network, NetworkModel, NetworkTrainer, with_one
 from eicd_jax.config import TUNED, SequenceConfig
 from eicd_jax.packing import Layout
-from eicd_jax.prediction import find_targets, rivals
+from eicd_jax.prediction import find_targets
 from eicd_jax.rows import Step
 from eicd_jax.tower import Lengths, Slots
 
@@ -44,6 +44,16 @@ class GRU4RecConfig(SequenceConfig):
             "batch_size": 128,
         },
     }
+
+
+def rivals(step: Step) -> Int[Array, " rows"]:
+    """In-batch negatives: a random target of each row, as its index in `Rows.events`.
+
+    If it were always the last, an item that ends no history would never be a negative, and would rise to the top.
+    """
+    rows = step.rows
+    place = 1 + (step.row_noise("rivals").uniform("") * rows.lengths).astype(int)
+    return jnp.where(place < rows.lengths, rows.layout.first + place, len(rows.layout.row) + jnp.arange(len(place)))
 
 
 def bpr_max(

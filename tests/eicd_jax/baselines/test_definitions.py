@@ -18,11 +18,10 @@ from eicd_jax.attention import attend
 from eicd_jax.baselines.bert4rec import cloze, whole_rows
 from eicd_jax.baselines.coserec import CoSeRecConfig, counted_partners, informative_view
 from eicd_jax.baselines.dssrec import confident_loss
-from eicd_jax.baselines.gru4rec import bpr_max
+from eicd_jax.baselines.gru4rec import bpr_max, rivals
 from eicd_jax.baselines.iocrec import Intents
 from eicd_jax.contrastive import concatenated_contrastive_loss, sequence_contrastive_loss
 from eicd_jax.packing import Layout
-from eicd_jax.prediction import rivals
 from tests import baselines, shops
 from tests.baselines import CHANCE, KEY, first_batch, reaches, shaken
 
@@ -228,7 +227,7 @@ def test_the_tuned_preset_has_the_recipe_of_eicd_without_count_evidence(name):
 
 
 def test_in_batch_negatives_come_from_every_target_of_a_row():
-    _, trainer, _, memory = start("dssrec")
+    _, trainer, _, memory = start("gru4rec")
 
     @jax.jit
     def draw(key):
