@@ -75,10 +75,10 @@ SAME_WORK = {
     ],
 }
 """The first of each is ours. Sequence models use one negative, which is each peer's fastest loss."""
-RACE = [
-    Entrant("denoiserec", "eicd", {}),
-    Entrant("rectools", "SASRec", RECTOOLS | {"loss": "sampled_softmax", "n_negatives": 16, "lr": 2e-3}),
-]
+RACER = RECTOOLS | {"n_blocks": 1, "session_max_len": 20, "loss": "sampled_softmax", "n_negatives": 32, "lr": 5e-3}
+RACER |= {"similarity_module_kwargs": {"distance": "cosine"}, "lightning_module_kwargs": {"logits_t": 0.1}}
+"""A softmax over cosines, like ours, on short windows. On Beauty it learns sooner than one over inner products."""
+RACE = [Entrant("denoiserec", "eicd", {}), Entrant("rectools", "SASRec", RACER)]
 
 
 def _python(library: str, environments: Path) -> Path:
