@@ -1,5 +1,7 @@
 """Item vectors that share what their attributes have in common."""
 
+from typing import Any
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
@@ -21,7 +23,7 @@ class ItemEmbedding(nn.Module):
     def __call__(self, items: Int[Array, "..."], attributes: Int[Array, "items width"] | None) -> Float[Array, "... d"]:
         if self.is_initializing():
             self.param("items", self.initializer, (self.n_items, self.dimensions))
-        own = self.get_variable("params", "items")[items]  # `param` would refuse `SomeRows` for its shape
+        own: Any = self.get_variable("params", "items")[items]  # `param` would refuse `SomeRows` for its shape
         if self.n_labels == 0 or attributes is None:
             return own
         table = self.param("labels", self.initializer, (self.n_labels, self.dimensions))

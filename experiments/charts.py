@@ -43,7 +43,9 @@ def lines(
     """A panel with a line for each series. `log` names the logarithmic axes; `labels` go to `Axes.set`."""
 
     def draw(axes: Axes) -> None:
-        drawn = [axes.plot(x, y, marker="o", markersize=3)[0] for x, y in series.values()]
+        drawn = {name: axes.plot(x, y, marker="o", markersize=3)[0] for name, (x, y) in series.items()}
+        # An empty series still takes its colour, so that the others keep theirs from one chart to the next.
+        drawn = {name: line for name, line in drawn.items() if len(series[name][0])}
         axes.set(**{f"{name}scale": "log" for name in log}, **labels)
         for name in log:
             axis = getattr(axes, f"{name}axis")
@@ -51,6 +53,6 @@ def lines(
             axis.set_minor_formatter("")
         if legend and len(series) > 1:
             beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if len(series) > 5 else {}
-            axes.legend(drawn, list(series), **beside)
+            axes.legend(list(drawn.values()), list(drawn), **beside)
 
     return draw

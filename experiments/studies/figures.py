@@ -22,12 +22,12 @@ def learning_curves(runs: dict[str, Finished]) -> bytes | None:
     series: dict[str, Any] = {}
     for number, (label, run) in enumerate(runs.items(), 1):
         seconds = np.cumsum([line["train_seconds"] for line in run.history])
-        if points := [
-            (at, line["validation"]) for at, line in zip(seconds, run.history, strict=True) if "validation" in line
-        ]:
-            series[f"{number}. {short(label)}"] = tuple(zip(*points, strict=True))
+        validated = [place for place, line in enumerate(run.history) if "validation" in line]
+        series[f"{number}. {short(label)}"] = seconds[validated], [run.history[n]["validation"] for n in validated]
+    if not any(values for _, values in series.values()):
+        return None
     labels: dict[str, Any] = {"xlabel": "seconds of training", "ylabel": "validation NDCG, without count evidence"}
-    return png(lines(series, **labels), width=9, height=max(3.8, 0.24 * len(series))) if series else None
+    return png(lines(series, **labels), width=9, height=max(3.8, 0.24 * len(series)))
 
 
 def _gain(rows: pd.DataFrame) -> str:
