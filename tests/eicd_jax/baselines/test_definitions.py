@@ -228,10 +228,11 @@ def test_the_tuned_preset_has_the_recipe_of_eicd_without_count_evidence(name):
 
 def test_in_batch_negatives_come_from_every_target_of_a_row():
     _, trainer, _, memory = start("gru4rec")
+    batch = first_batch(trainer)
 
     @jax.jit
     def draw(key):
-        step = trainer.step(memory, trainer.constants, first_batch(trainer), CHANCE._replace(key=key))
+        step = trainer.step(memory, trainer.constants, batch, CHANCE._replace(key=key))
         return step.rows.following - step.rows.events[rivals(step)], step.rows.lengths
 
     back, lengths = jax.vmap(draw)(jax.random.split(KEY, 60))
