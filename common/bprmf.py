@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from common.config import Count, ModelConfig, Presets, Weight
+from common.config import Count, Presets, TableConfig, Weight
 from common.embedding import ItemEmbedding, start_from
 from common.keys import Chance, generator
 from common.layers import product
@@ -25,7 +25,7 @@ MIN_STEPS = 16
 
 
 @dataclass(frozen=True)
-class BPRMFConfig(ModelConfig):
+class BPRMFConfig(TableConfig):
     """BPR-MF."""
 
     dimensions: Count = 64
@@ -56,6 +56,7 @@ class BPRMFTrainer(Trainer):
     def __init__(self, config: BPRMFConfig, data: TrainingData, batch_size: int | None) -> None:
         self.config, self.data, events = config, data, data.events
         self.steps = -(-len(events.item) // (batch_size or min(BATCH, -(-len(events.item) // MIN_STEPS))))
+        self.large_tables = ("item-items", "users") if data.n_items > config.dense_items else ()
         labels = len(data.catalogue.labels) if config.attributes else 0
         self.item = ItemEmbedding(data.n_items, labels, config.dimensions, nn.initializers.normal(0.02))
         arrays = events.user, events.item, data.catalogue.attributes, Sampler.of(data.popularity)

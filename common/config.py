@@ -63,6 +63,14 @@ class ModelConfig(Config):
 
 
 @dataclass(frozen=True)
+class TableConfig(ModelConfig):
+    """A model whose step reads few of the items' vectors."""
+
+    dense_items: Natural = 50_000
+    """In a larger catalogue, a step updates only the vectors that it reads."""
+
+
+@dataclass(frozen=True)
 class SplitConfig(Config):
     """What is held out, and how it is scored."""
 

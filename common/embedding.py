@@ -11,6 +11,11 @@ OWN_SHARE = 0.25
 """Scales an item's own vector, which so learns more slowly than the attributes that many items share."""
 
 
+def row_table(module: nn.Module, name: str, initializer: nn.initializers.Initializer, shape: tuple[int, int]) -> Any:
+    """As `module.param`, which would refuse the stand-ins of `common.rowwise` for their shapes."""
+    return module.param(name, initializer, shape) if module.is_initializing() else module.get_variable("params", name)
+
+
 class ItemEmbedding(nn.Module):
     """An item's own vector plus those of its attributes."""
 
@@ -21,14 +26,12 @@ class ItemEmbedding(nn.Module):
 
     @nn.compact
     def __call__(self, items: Int[Array, "..."], attributes: Int[Array, "items width"] | None) -> Float[Array, "... d"]:
-        if self.is_initializing():
-            self.param("items", self.initializer, (self.n_items, self.dimensions))
-        own: Any = self.get_variable("params", "items")[items]  # `param` would refuse `SomeRows` for its shape
+        own = row_table(self, "items", self.initializer, (self.n_items, self.dimensions))[items]
         if self.n_labels == 0 or attributes is None:
             return own
-        table = self.param("labels", self.initializer, (self.n_labels, self.dimensions))
+        shared = self.param("labels", self.initializer, (self.n_labels, self.dimensions))
         labels = attributes[items]
-        return OWN_SHARE * own + sum(table[label] * (label >= 0)[..., None] for label in jnp.unstack(labels, axis=-1))
+        return OWN_SHARE * own + sum(shared[label] * (label >= 0)[..., None] for label in jnp.unstack(labels, axis=-1))
 
 
 def start_from(table: Float[Array, "items d"], vectors: np.ndarray | None) -> Float[Array, "items d"]:

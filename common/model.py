@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Float
 
 from common.devices import Devices
 from common.errors import InputError
@@ -24,8 +24,10 @@ class Trainer(ABC):
     """The arrays that `loss` reads but never changes."""
     pretraining: int = 0
     """Epochs on another objective that come before the configured ones. The optimiser starts afresh after them."""
-    large_table: tuple[str, ...] = ()
-    """The path of a parameter of which a step reads and updates only the rows that `touched` names."""
+    large_tables: tuple[str, ...] = ()
+    """Parameters of which a step updates only the rows that it reads, as paths such as "item-items".
+
+    `loss` may only index them with arrays, and not inside a `scan`, `cond` or `vmap` of its own."""
 
     @abstractmethod
     def init(self, key: Array) -> tuple[Any, Any]:
@@ -44,10 +46,6 @@ class Trainer(ABC):
         self, params: Any, memory: Any, constants: Any, batch: Any, chance: Chance, shard: Shard = ALONE
     ) -> dict[str, Array]:
         """This device's share of each weighted loss term. Pure."""
-
-    def touched(self, memory: Any, constants: Any, batch: Any, chance: Chance, shard: Shard) -> Int[Array, " n"]:
-        """Every row of `large_table` that `loss` reads on this device. Repeats do no harm."""
-        raise NotImplementedError
 
     @abstractmethod
     def export(self, params: Any, memory: Any) -> Tables:

@@ -18,8 +18,9 @@ from common.display import Display
 from common.errors import TrainingError
 from common.keys import named
 from common.model import Tables, Trainer
+from common.optimisers import make_optimiser
 from common.shards import Shard
-from common.step import TrainState, init_state, make_optimiser, train_step
+from common.step import TrainState, init_state, train_step
 
 History = list[dict[str, Any]]
 STEPS_IN_A_CALL = 12
@@ -115,7 +116,7 @@ class Loop:
             state, line = self.epoch(state, number)
             due = counted > 0 and (counted % config.eval_every == 0 or counted == config.epochs)
             kept = due or time.perf_counter() - saved > CHECKPOINT_SECONDS
-            tables = _on_host(self.trainer.export(state.average, state.memory)) if kept else {}
+            tables = _on_host(self.trainer.export(state.evaluated, state.memory)) if kept else {}
             _require_finite(line, tables)
             if validate and due:
                 line["validation"] = validate(tables)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from common.config import Count, ModelConfig, Natural, Positive, Presets, Rate, Share, Weight
+from common.config import Count, Positive, Presets, Rate, Share, TableConfig, Weight
 from common.errors import InputError
 
 TUNED: dict[str, Any] = {"learning_rate": 3e-3, "weight_decay": 0.1, "averaging": 0.995}
@@ -11,7 +11,7 @@ TUNED: dict[str, Any] = {"learning_rate": 3e-3, "weight_decay": 0.1, "averaging"
 
 
 @dataclass(frozen=True)
-class SequenceConfig(ModelConfig):
+class SequenceConfig(TableConfig):
     """Any network that reads a history."""
 
     dimensions: Count = 128
@@ -116,8 +116,6 @@ class EICDConfig(IntentConfig):
     """Model the sequence of categories too: the paper's explicit intent."""
     category_weight: Weight = 0.3
     """The weight of the category loss."""
-    dense_items: Natural = 50_000
-    """In a larger catalogue, a step updates only the vectors of the items that it reads."""
 
     presets: ClassVar[Presets] = {
         "tuned": TUNED | {"evidence": True},

@@ -10,21 +10,17 @@ from jaxtyping import Array, Float
 
 from common.devices import Devices
 from common.embedding import start_from
-from common.keys import Chance, named
+from common.keys import named
 from common.model import Model, Tables
-from common.negatives import draw_negatives
 from common.queries import Queries, TrainingData
-from common.shards import Shard
 from eicd_jax.config import EICDConfig
 from eicd_jax.encoder import Embeddings, Encoder, Labels
-from eicd_jax.intents import find_intents
+from eicd_jax.intents import IntentFinder
 from eicd_jax.objective import eicd_loss
 from eicd_jax.packing import Layout
 from eicd_jax.rows import Step
-from eicd_jax.scoring import encode, score_items, user_points
+from eicd_jax.scoring import encode, mean_states, score_items
 from eicd_jax.trainer import WindowTrainer
-
-ITEM_TABLE = ("embeddings", "params", "item", "items")
 
 
 @partial(jax.jit, static_argnums=0)
@@ -48,8 +44,8 @@ class EICDTrainer(WindowTrainer):
     """Its memory holds the intents' centroids and, for Eq. 15, the epoch's negatives."""
 
     def __init__(self, config: EICDConfig, data: TrainingData, batch_size: int | None) -> None:
-        self.large_table = ITEM_TABLE if data.n_items > config.dense_items else ()
-        super().__init__(config, data, batch_size)
+        super().__init__(config, data, batch_size, ("embeddings-params-item-items",))
+        self.finder = IntentFinder(partial(mean_states, config), self.histories, config.max_length)
         categories = int(self.category.max()) + 1
         self.embeddings = Embeddings(
             config,
@@ -73,20 +69,11 @@ class EICDTrainer(WindowTrainer):
     def refresh(self, params: Any, memory: Any, key: Array, devices: Devices) -> Any:
         centroids = memory["centroids"]
         if self.config.intent_weight > 0:
-            points = partial(user_points, self.config, self.export(params, memory))
-            centroids = find_intents(points, self.histories, centroids, key, devices)
+            centroids = self.finder.find_intents(self.export(params, memory), centroids, key, devices)
         return {"centroids": centroids} | self._unowned(key)
 
     def objective(self, params: Any, step: Step) -> dict[str, Array]:
         return eicd_loss(self.embeddings, params, step)
-
-    def touched(self, memory: Any, constants: Any, batch: Any, chance: Chance, shard: Shard) -> Array:
-        step = self.step(memory, constants, batch, chance, shard)
-        if self.config.loss == "bce":
-            negatives = jnp.maximum(memory["unowned"][0, step.rows.events], 0)
-        else:
-            negatives = draw_negatives(constants.item_sampler, chance.phase, self.config.negatives).items
-        return jnp.concatenate([step.items, negatives])
 
     def export(self, params: Any, memory: Any) -> Tables:
         tables = _item_tables(self.embeddings, params["embeddings"], self.constants.labels)

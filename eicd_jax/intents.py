@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
@@ -11,12 +13,20 @@ from common.devices import Devices
 from common.keys import generator, named
 from common.kmeans import kmeans
 from common.losses import unit
-from common.queries import Queries
+from common.model import Tables
+from common.shards import Shard
+from common.spans import Spans
 from eicd_jax.config import ViewConfig
+from eicd_jax.packing import Layout
+from eicd_jax.windows import Dealer
 
 KMEANS_ITERATIONS = 8
 KMEANS_USERS = 40_000
-"""The intents of more users than this are found from a fresh sample each epoch."""
+"""The intents of more users than this are found from an evenly spaced sample."""
+ROWS = 256
+Centroids = Float[Array, "intents d"]
+Points = Callable[[Tables, Layout, Array, Array], Float[Array, "rows d"]]
+"""h_u for each row of a layout, given the slots' items and the rows' lengths."""
 
 
 def intent_space(config: ViewConfig, pooled: Array) -> Array:
@@ -24,21 +34,33 @@ def intent_space(config: ViewConfig, pooled: Array) -> Array:
     return unit(pooled) if config.contrast == "cosine" else pooled
 
 
-@cache
-def _kmeans_step(devices: Devices) -> Any:
-    return devices.compile(partial(kmeans, iterations=KMEANS_ITERATIONS))
+def _find(
+    points_of: Points, layout: Layout, sample: Any, tables: Tables, centroids: Centroids, spares: Array, shard: Shard
+) -> Centroids:
+    items, lengths, real = sample
+    points = jax.lax.map(lambda rows: points_of(tables, layout, *rows), (shard.take(items, 0), shard.take(lengths, 0)))
+    points = shard.gather(points).reshape(-1, points.shape[-1])[real]
+    first = jnp.where(centroids.any(), centroids, points[spares])
+    return kmeans(first, points, points[spares], KMEANS_ITERATIONS, shard)
 
 
-def find_intents(
-    points_of: Callable[[Queries, Devices], np.ndarray],
-    histories: Queries,
-    centroids: Float[Array, "intents d"],
-    key: Array,
-    devices: Devices,
-) -> Float[Array, "intents d"]:
-    """The E-step, starting from the last centroids unless those are still zero."""
-    rng = generator(named(key, "k-means"))
-    points = points_of(histories[rng.permutation(len(histories))[:KMEANS_USERS]], devices)
-    spares = np.resize(points, centroids.shape)
-    arguments = devices.replicate((centroids if centroids.any() else spares, points, spares))
-    return devices.first(_kmeans_step(devices)(*arguments))
+class IntentFinder:
+    """The E-step, as one program that stays on the device."""
+
+    def __init__(self, points_of: Points, histories: Spans, max_length: int) -> None:
+        self._users = min(len(histories), KMEANS_USERS)
+        histories = histories[np.arange(self._users) * len(histories) // self._users].last(max_length)
+        dealer = Dealer.of(histories.lengths, 0, ROWS)
+        buckets = dealer.batches(np.random.default_rng(0))
+        layout = Layout(tuple((rows.shape[1], width) for rows, width in zip(buckets, dealer.widths, strict=True)))
+        user = np.hstack(buckets)
+        items = histories.values.take(histories.start[user][:, layout.row] + layout.place, mode="clip")
+        self._sample = jax.device_put(
+            (items, np.where(user >= 0, histories.lengths[user], 0), np.flatnonzero(user >= 0))
+        )
+        self._program = cache(lambda devices: devices.compile(partial(_find, points_of, layout)))
+
+    def find_intents(self, tables: Tables, centroids: Centroids, key: Array, devices: Devices) -> Centroids:
+        """Starts from the last centroids, unless those are still zero."""
+        spares = np.resize(generator(named(key, "k-means")).permutation(self._users), len(centroids))
+        return devices.first(self._program(devices)(*devices.replicate((self._sample, tables, centroids, spares))))

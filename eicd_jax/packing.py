@@ -54,3 +54,8 @@ class Layout:
         """Each row's mean over its events."""
         sums = jax.ops.segment_sum(jnp.where(self.filled(lengths)[:, None], x, 0), self.row, len(self.widths))
         return sums / jnp.maximum(lengths, 1)[:, None]
+
+
+def one_bucket(items: Int[Array, "rows width"]) -> tuple[Layout, Int[Array, " slots"], Int[Array, " rows"]]:
+    """The layout, the slots' items and the lengths of histories that are padded with -1."""
+    return Layout(((len(items), items.shape[1]),)), items.ravel(), jnp.sum(items >= 0, axis=1)

@@ -16,21 +16,31 @@ from common.topk import in_chunks
 from eicd_jax.config import EICDConfig
 from eicd_jax.encoder import Encoder, combine
 from eicd_jax.intents import intent_space
-from eicd_jax.packing import Layout
+from eicd_jax.packing import Layout, one_bucket
 from eicd_jax.windows import padded_histories
+
+
+def _states(config: EICDConfig, tables: Tables, layout: Layout, items: Array, lengths: Array, last_only: bool) -> Array:
+    x = [tables["items"][items]] + ([tables["categories"][tables["category"][items]]] if "category" in tables else [])
+    outputs = Encoder(config, layout, last_only).apply(tables["encoder"], jnp.stack(x)[:, None], lengths[None])
+    return combine(jnp.asarray(outputs))[0]
+
+
+def mean_states(
+    config: EICDConfig, tables: Tables, layout: Layout, items: Int[Array, " slots"], lengths: Int[Array, " rows"]
+) -> Float[Array, "rows d"]:
+    """h_u, the mean of R^S over each history."""
+    return intent_space(config, layout.mean(_states(config, tables, layout, items, lengths, last_only=False), lengths))
 
 
 @partial(jax.jit, static_argnames=("config", "mean"))
 def _encode(config: EICDConfig, tables: Tables, items: Int[Array, "rows width"], mean: bool) -> Float[Array, "rows d"]:
-    layout, lengths, flat = Layout(((len(items), items.shape[1]),)), jnp.sum(items >= 0, axis=1), items.ravel()
-    x = [tables["items"][flat]] + ([tables["categories"][tables["category"][flat]]] if "category" in tables else [])
-    outputs = Encoder(config, layout, last_only=not mean).apply(tables["encoder"], jnp.stack(x)[:, None], lengths[None])
-    states = combine(jnp.asarray(outputs))[0]
-    return intent_space(config, layout.mean(states, lengths)) if mean else states
+    rows = one_bucket(items)
+    return mean_states(config, tables, *rows) if mean else _states(config, tables, *rows, last_only=True)
 
 
 def encode(config: EICDConfig, tables: Tables, histories: Spans, mean: bool = False) -> Float[Array, "rows d"]:
-    """R^S at each history's last event, or else h_u, its mean over the history."""
+    """R^S at each history's last event, or else h_u."""
     return _encode(config, tables, padded_histories(histories, config.max_length), mean)
 
 

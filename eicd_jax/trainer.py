@@ -11,7 +11,7 @@ from jaxtyping import Array
 from common.keys import Chance, generator, named
 from common.model import Trainer
 from common.negatives import Sampler
-from common.queries import Queries, TrainingData
+from common.queries import TrainingData
 from common.sampling import draw_unowned
 from common.shards import ALONE, Shard
 from common.spans import Spans
@@ -21,12 +21,14 @@ from eicd_jax.windows import Dealer, cut_windows
 
 
 class WindowTrainer(Trainer):
-    def __init__(self, config: Any, data: TrainingData, batch_size: int | None) -> None:
+    def __init__(self, config: Any, data: TrainingData, batch_size: int | None, tables: tuple[str, ...]) -> None:
+        """`tables` are the parameters that a step reads few rows of."""
         self.config, self.data = config, data
+        self.large_tables = tables if data.n_items > config.dense_items else ()
         events, users = data.events, np.arange(data.n_users)
-        self.histories = Queries(users, Spans.grouped(events.item, events.user, users))
-        windows = cut_windows(self.histories.visible, config.max_length, config.prefixes)
-        self.dealer = Dealer.of(windows.lengths, 0 if self.large_table else data.n_items, batch_size, config.prefixes)
+        self.histories = Spans.grouped(events.item, events.user, users)
+        windows = cut_windows(self.histories, config.max_length, config.prefixes)
+        self.dealer = Dealer.of(windows.lengths, 0 if self.large_tables else data.n_items, batch_size, config.prefixes)
         self.category = np.unique(data.catalogue.category, return_inverse=True)[1]
         self.constants = Corpus(
             jnp.asarray(events.item),

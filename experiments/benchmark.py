@@ -54,10 +54,14 @@ def main(arguments: Sequence[str]) -> None:
     from common.storage import write_bytes, write_json
 
     module = import_module(f"experiments.benchmarks.{benchmark.name}")
-    options = {name: x for name, x in vars(benchmark).items() if x is not None and name not in ("name", "out")}
+    options = {name: x for name, x in vars(benchmark).items() if x not in (None, ()) and name not in ("name", "out")}
     plot = options.pop("plot", Path(f"{benchmark.name}.png")) if hasattr(module, "plot") else None
     if foreign := [name for name in options if name not in inspect.signature(module.run).parameters]:
         raise InputError(f"--{foreign[0]} is not for the {benchmark.name} benchmark; leave it out.")
+    if unknown := [name for name in benchmark.only or () if name not in module.PARTS]:
+        raise InputError(
+            f"The {benchmark.name} benchmark has no {unknown[0]!r}; choose from {', '.join(module.PARTS)}."
+        )
     rows = module.run(**options)
     for header, alike in groupby(rows, key=lambda row: [name for name in row if name != "curve"]):
         cells = (

@@ -61,6 +61,11 @@ def read_lines(path: Path, encoding: str, errors: str = "strict") -> Iterator[st
             raise not_text(path, encoding) from error
 
 
+def count_lines(path: Path) -> int:
+    with open_bytes(path) as stream:
+        return sum(block.count(b"\n") for block in iter(lambda: stream.read(MAX_LINE), b""))
+
+
 def _only_member(path: Path, archive: zipfile.ZipFile) -> zipfile.ZipInfo:
     members = [info for info in archive.infolist() if not info.is_dir() and not info.filename.startswith("__MACOSX")]
     if len(members) != 1 or members[0].flag_bits & 1:  # The lowest bit marks encryption.

@@ -47,7 +47,7 @@ class Rows:
 
 def read_rows(table: Table, roles: Roles, user_share: float = 1.0) -> tuple[Rows, int]:
     """The rows of the sampled users, and how many rows the table has in all."""
-    _check_size(table, (table.length or 0) * user_share)
+    _check_size(table, (table.length or table.lines - table.first_row + 1) * user_share)
     parts: dict[str, list[pa.Array]] = {role: [] for role in roles if role != "clock"}
     numbers, seen, kept = [np.zeros(0, np.int64)], 0, 0
     for chunk in table.read(list(dict.fromkeys(name for names in roles.values() for name in names))):

@@ -17,7 +17,7 @@ from common.errors import InputError
 from common.reading import delimited, records
 from common.reading.columns import find_roles, known_layout
 from common.reading.config import ReadConfig
-from common.reading.files import MAX_LINE, format_suffix, open_bytes, read_lines
+from common.reading.files import MAX_LINE, count_lines, format_suffix, open_bytes, read_lines
 from common.reading.layouts import DOUBLE_COLON, HEADERLESS
 from common.reading.table import CHUNK_ROWS, Chunk, Table, chunks_of
 from common.reading.text import TEXT, cell_text
@@ -25,7 +25,7 @@ from common.reading.text import TEXT, cell_text
 Source: TypeAlias = str | Path | pd.DataFrame
 
 _HEAD_LINES = 30
-_SAMPLE_ABOVE_BYTES = 1 << 30
+_LARGE_BYTES = 1 << 30
 _SPREADSHEETS = (".xlsx", ".xls", ".xlsm", ".ods", ".numbers")
 
 
@@ -35,9 +35,13 @@ def open_table(source: Source, config: ReadConfig, what: str) -> Table:
         return _open_frame(source, f"the {what} frame")
     path = existing_file(source, what)
     table = _open_parquet(path) if format_suffix(path) in (".parquet", ".pq") else _open_text(path, config)
-    if known_layout(table.header).needs_sample and config.user_share == 1 and path.stat().st_size > _SAMPLE_ABOVE_BYTES:
+    if path.stat().st_size <= _LARGE_BYTES:
+        return table
+    if known_layout(table.header).needs_sample and config.user_share == 1:
         raise InputError(f"{path} is too large to hold whole. Read a sample of its users, such as --user-share 0.03.")
-    return table
+    # It may pass the limit on rows, which counting its lines tells many times sooner than reading them.
+    by_lines = table.length is None and format_suffix(path) != ".json"
+    return replace(table, lines=count_lines(path)) if by_lines else table
 
 
 def existing_file(source: object, what: str) -> Path:

@@ -25,6 +25,8 @@ class Table:
     ordered: bool = True
     """False where the order of the rows is known to mean nothing."""
     notes: tuple[str, ...] = ()
+    lines: int = 0
+    """Of a text file that is so large that they were counted."""
 
     def where(self, row: int) -> str:
         """The place of a row, counted from 0, for a message."""

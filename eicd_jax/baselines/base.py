@@ -16,7 +16,7 @@ from common.keys import Chance, Noise
 from common.losses import unit
 from common.model import Model, Tables
 from common.queries import Queries, TrainingData
-from eicd_jax.packing import Layout
+from eicd_jax.packing import Layout, one_bucket
 from eicd_jax.prediction import best_intent, find_targets, prediction_loss
 from eicd_jax.rows import Corpus, Step
 from eicd_jax.tower import Lengths, Slots, Tower, initializer
@@ -39,6 +39,8 @@ class Network(nn.Module):
     """None once the attributes' vectors have been folded into the item table, or if they are not used."""
     spare: ClassVar[int] = 0
     """Places that `query` needs after a history."""
+    row_tables: ClassVar[tuple[str, ...]] = ("item-items",)
+    """What `Trainer.large_tables` holds in a large catalogue."""
 
     def setup(self) -> None:
         self.item = ItemEmbedding(self.sizes.items, self.sizes.labels, self.config.dimensions, initializer)
@@ -76,7 +78,7 @@ def with_one(queries: Float[Array, "... d"]) -> Float[Array, "... d+1"]:
 
 class NetworkTrainer(WindowTrainer):
     def __init__(self, kind: type[Network], config: Any, data: TrainingData, batch_size: int | None) -> None:
-        super().__init__(config, data, batch_size)
+        super().__init__(config, data, batch_size, kind.row_tables)
         self.kind, self.sizes = kind, Sizes(data.n_items, data.n_users, len(data.catalogue.labels))
         self._tables = jax.jit(self._export)
 
@@ -116,17 +118,14 @@ class NetworkTrainer(WindowTrainer):
         return self._tables(params, self.constants)
 
 
-def read(network: Network, tables: Tables, items: Int[Array, "rows width"]) -> tuple[Any, Layout, Slots, Lengths]:
-    """The trained network, and the arguments of its `encode` for histories that are padded with -1."""
-    net = network.bind({"params": tables["network"] | {"item": {"items": tables["items"]}}})
-    layout = Layout(((len(items), items.shape[1]),))
-    return net, layout, net.embed(items.reshape(1, -1)), jnp.sum(items >= 0, axis=1)[None]
+def trained(network: Network, tables: Tables) -> Any:
+    return network.bind({"params": tables["network"] | {"item": {"items": tables["items"]}}})
 
 
 @partial(jax.jit, static_argnums=0)
 def _scores(network: Network, tables: Tables, items: Int[Array, "rows width"], user: Int[Array, " rows"]) -> Array:
-    net, *rows = read(network, tables, items)
-    queries = net.query(*rows, user)
+    net, (layout, flat, lengths) = trained(network, tables), one_bucket(items)
+    queries = net.query(layout, net.embed(flat[None]), lengths[None], user)
     queries = unit(queries) / network.config.temperature if network.config.loss == "softmax" else queries
     return best_intent(lambda query: query @ tables["outputs"].T, queries)
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Int
 
 from common.config import Presets, Share
+from common.embedding import row_table
 from common.keys import Noise
 from common.layers import LayerNorm
 from eicd_jax.baselines.base import Network, NetworkModel, with_one
@@ -52,11 +53,12 @@ def cloze(step: Step, share: float) -> Bool[Array, " slots"]:
 
 class BERT4RecNetwork(Network):
     spare = 1
+    row_tables = (*Network.row_tables, "bias")
 
     def setup(self) -> None:
         super().setup()
         self.mask = self.param("mask", initializer, (self.config.dimensions,))
-        self.bias = self.param("bias", nn.initializers.zeros, (self.sizes.items, 1))
+        self.bias = row_table(self, "bias", nn.initializers.zeros, (self.sizes.items, 1))
 
     def outputs(self, items: Int[Array, "..."]) -> Array:
         return jnp.concatenate([self.embed(items), self.bias[items]], axis=-1)

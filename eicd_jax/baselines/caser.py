@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from common.config import Count, Presets
+from common.embedding import row_table
 from common.keys import Noise, dropout
 from eicd_jax.baselines.base import Network, NetworkModel, NetworkTrainer, with_one
 from eicd_jax.config import TUNED, SequenceConfig
@@ -57,11 +58,13 @@ class Convolutions(nn.Module):
 
 
 class CaserNetwork(Network):
+    row_tables = (*Network.row_tables, "users", "table")
+
     def setup(self) -> None:
         super().setup()
         self.convolutions = Convolutions(self.config)
-        self.users = self.param("users", initializer, (self.sizes.users, self.config.dimensions))
-        self.table = self.param("table", initializer, (self.sizes.items, 2 * self.config.dimensions + 1))
+        self.users = row_table(self, "users", initializer, (self.sizes.users, self.config.dimensions))
+        self.table = row_table(self, "table", initializer, (self.sizes.items, 2 * self.config.dimensions + 1))
 
     def outputs(self, items: Int[Array, "..."]) -> Array:
         return self.table[items]

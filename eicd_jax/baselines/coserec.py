@@ -108,7 +108,7 @@ class CoSeRecNetwork(CL4SRecNetwork):
 
 class CoSeRecTrainer(NetworkTrainer):
     def first_memory(self) -> dict[str, Any]:
-        self.counted = counted_partners(self.histories.visible, self.data.n_items)
+        self.counted = counted_partners(self.histories, self.data.n_items)
         return {"epoch": np.int32(0), "partner": self.counted[0]}
 
     def refresh(self, params: Any, memory: Any, key: Array, devices: Devices) -> Any:

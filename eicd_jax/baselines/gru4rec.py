@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from common.config import Presets, Weight
+from common.embedding import row_table
 from common.keys import Noise, dropout
 from common.layers import product
 from common.losses import EXCLUDED
@@ -66,10 +67,12 @@ def bpr_max(
 
 
 class GRU4RecNetwork(Network):
+    row_tables = (*Network.row_tables, "bias")
+
     def setup(self) -> None:
         super().setup()
         self.gru: Any = nn.RNN(nn.GRUCell(self.config.dimensions))
-        self.bias = self.param("bias", nn.initializers.zeros, (self.sizes.items, 1))
+        self.bias = row_table(self, "bias", nn.initializers.zeros, (self.sizes.items, 1))
 
     def outputs(self, items: Int[Array, "..."]) -> Array:
         return jnp.concatenate([self.embed(items), self.bias[items]], axis=-1)

@@ -54,6 +54,8 @@ def _pairwise(context: Float[Array, "n d"], right: Array, wrong: Array) -> Float
 
 
 class S3RecNetwork(Network):
+    row_tables = ()  # the stages read theirs inside a `cond`
+
     def setup(self) -> None:
         super().setup()
         d = self.config.dimensions

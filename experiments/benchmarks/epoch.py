@@ -8,14 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax.extend.core import jaxprs_in_params
 
-from common.devices import Devices
-from common.display import Display
-from common.experiment import make_split
-from common.fitting import settle
-from common.reading.load import load_dataset
-from common.step import init_state, train_step
-from common.training import Loop
-from experiments import tasks
+from common.step import train_step
+from experiments.benchmarks.contenders.ours import Contender
 from experiments.benchmarks.measuring import seconds
 
 EPOCHS = 4
@@ -39,19 +33,13 @@ def _product_rate(precision: str) -> float:
 
 
 def _measure(data: str, precision: str) -> dict[str, Any]:
-    task, key = tasks.task_of("next-item"), jax.random.key(0)
-    settings = settle(task, {"model": "eicd", "precision": precision}, has_folder=False)[0]
-    split = make_split(task, load_dataset(data, None, task.name, settings.read), settings)
-    trainer = task.model(settings).prepare(split.data, None)
-    loop, times = Loop(trainer, settings.train, Devices.single(), Display(quiet=True)), []
-    state = init_state(trainer, settings.train, key)
-    for number in range(1, EPOCHS + 1):
-        state, line = loop.epoch(state, number)
-        times.append(line["train_seconds"])
+    ours = Contender({"task": "next-item", "data": data, "model": "eicd", "settings": {"precision": precision}})
+    times = [seconds(ours.epoch) for _ in range(EPOCHS)]
+    loop, trainer, state, key = ours.loop, ours.loop.trainer, ours.state, jax.random.key(0)
     steady, batches = min(times[1:]), trainer.batches(key)
     intents = seconds(lambda: jax.block_until_ready(trainer.refresh(state.params, state.memory, key, loop.devices)))
     batch = jax.tree.map(lambda x: x[0], batches)
-    step = jax.make_jaxpr(partial(train_step, trainer, settings.train))(state, trainer.constants, batch, key)
+    step = jax.make_jaxpr(partial(train_step, trainer, loop.config))(state, trainer.constants, batch, key)
     rate, best = len(batches[0]) * product_operations(step.jaxpr) / (steady - intents), _product_rate(precision)
     row = {"precision": precision, "epoch s": steady, "of which K-means": intents, "compile s": times[0] - steady}
     return row | {"steps' GFLOP/s": rate / 1e9, "one large product's": best / 1e9, "share": rate / best}

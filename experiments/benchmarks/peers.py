@@ -14,7 +14,7 @@ import numpy as np
 import platformdirs
 
 from common.cost import cores
-from common.errors import InputError, TrainingError
+from common.errors import TrainingError
 from common.metrics import Lists, measure
 from common.splits import Split
 from experiments.benchmarks.contenders import driver
@@ -79,6 +79,7 @@ RACER = RECTOOLS | {"n_blocks": 1, "session_max_len": 20, "loss": "sampled_softm
 RACER |= {"similarity_module_kwargs": {"distance": "cosine"}, "lightning_module_kwargs": {"logits_t": 0.1}}
 """A softmax over cosines, like ours, on short windows. On Beauty it learns sooner than one over inner products."""
 RACE = [Entrant("denoiserec", "eicd", {}), Entrant("rectools", "SASRec", RACER)]
+PARTS = (*SAME_WORK, "race")
 
 
 def _python(library: str, environments: Path) -> Path:
@@ -171,12 +172,10 @@ def plot(rows: list[dict[str, Any]]) -> bytes | None:
 
 
 def run(
-    data: str = "beauty", minutes: float = 20, only: tuple[str, ...] = (), environments: Path | None = None
+    data: str = "beauty", minutes: float = 20, only: tuple[str, ...] = PARTS, environments: Path | None = None
 ) -> list[dict[str, Any]]:
-    if unknown := [name for name in only if name not in (*SAME_WORK, "race")]:
-        raise InputError(f"There is no work {unknown[0]!r}; choose from {', '.join(SAME_WORK)} and race.")
     data = str(Path(data).absolute()) if Path(data).suffix else data
     folder = (environments or Path(platformdirs.user_cache_dir("denoiserec"), "peers")).absolute()
     arena = Arena(data, shared_split(data), folder)
-    rows = [row for model in SAME_WORK if model in (only or SAME_WORK) for row in same_work(arena, model)]
-    return rows + (race(arena, minutes) if "race" in (only or ["race"]) else [])
+    rows = [row for model in SAME_WORK if model in only for row in same_work(arena, model)]
+    return rows + (race(arena, minutes) if "race" in only else [])

@@ -8,7 +8,7 @@ from typing import Any
 
 from common.cost import COST
 from common.devices import Devices
-from common.errors import InputError, TrainingError
+from common.errors import TrainingError
 from common.experiment import figures, make_split
 from common.reading.load import load_dataset
 from common.storage import read_json
@@ -29,6 +29,7 @@ SHOPS = {
     # A tenth more, since an item that is only in held-out events is not trained.
     "million-items": Shop(3_000_000, 1_100_000),
 }
+PARTS = tuple(SHOPS)
 
 
 def _command(name: str, *arguments: Any) -> float:
@@ -64,18 +65,15 @@ def _measure(name: str, folder: Path) -> list[dict[str, Any]]:
         whole = _command("run", "--task", task, "--data", orders, "--out", out, "--epochs", 1, "--max-queries", QUERIES)
         serving = _command("recommend", out, "--input", requests, "-k", K, "--output", folder / "lists.csv")
         cost, trained = read_json(out / COST), read_json(out / "metrics.json")["protocol"]["training"]
-        row = {"task": task, "shop": name, "items": trained["items"]} | in_own_process(_stages, orders, requests, out)[
-            0
-        ]
+        stages = in_own_process(_stages, orders, requests, out)[0]
+        row = {"task": task, "shop": name, "items": trained["items"]} | stages
         row |= {"fit s": cost["seconds"], "run command s": whole, "recommend command s": serving}
         rows.append(row | {"peak GB": cost["peak_gigabytes"]})
     return rows
 
 
-def run(only: tuple[str, ...] = tuple(SHOPS)) -> list[dict[str, Any]]:
+def run(only: tuple[str, ...] = PARTS) -> list[dict[str, Any]]:
     """`fit` trains one epoch, weighs count evidence, scores 1,000 queries of each part, and saves."""
-    if unknown := [name for name in only if name not in SHOPS]:
-        raise InputError(f"There is no shop {unknown[0]!r}; choose from {', '.join(SHOPS)}.")
     rows = []
     for name in only:
         with tempfile.TemporaryDirectory() as folder:

@@ -7,43 +7,60 @@ import optax
 import pytest
 
 from common.config import TrainConfig
+from common.optimisers import make_optimiser
 from common.rowwise import RowMoments, SomeRows, take_out, update_rows
-from common.step import init_state, make_optimiser, train_step
-from eicd_jax.eicd import ITEM_TABLE
-from tests import shops
+from common.step import init_state, train_step
+from tests import baselines, shops
 
 
-def test_a_rarely_touched_row_ends_where_adam_takes_it():
-    config, gradients = TrainConfig(learning_rate=0.01, weight_decay=0.05), np.zeros((1200, 1, 2), np.float32)
-    gradients[[600, 900, 1100], 0] = [[1, -2], [3, 1], [-0.5, 1]]
-    adam, start = make_optimiser(config), {"table": jnp.ones((1, 2))}
+@pytest.mark.parametrize(
+    ("optimiser", "name", "rate"),
+    [("adam", "table", 0.01), ("adam", "bias", 0.01), ("adagrad", "table", 0.1), ("momentum", "table", 0.01)],
+)
+def test_a_rarely_read_row_ends_where_the_dense_optimiser_takes_it(optimiser, name, rate):
+    config = TrainConfig(optimiser=optimiser, learning_rate=rate, weight_decay=0.0005 / rate)
+    gradients = np.zeros((1200, 1, 2), np.float32)
+    gradients[[600, 900, 1100], 0] = [[1, -2], [3, -1], [-0.5, 1]]
+    whole, start = make_optimiser(config), {name: jnp.ones((1, 2))}
 
     def step(carried, gradient):
-        updates, moments = adam.update({"table": gradient}, carried[1], carried[0])
+        updates, moments = whole.update({name: gradient}, carried[1], carried[0])
         return (optax.apply_updates(carried[0], updates), moments), None
 
-    dense = jax.lax.scan(step, (start, adam.init(start)), gradients)[0][0]["table"]
-    vectors, moments = start["table"], RowMoments.of(start["table"])
+    dense = jax.lax.scan(step, (start, whole.init(start)), gradients)[0][0][name]
+    vectors, moments = start[name], RowMoments.of(start[name])
     for number in (600, 900, 1100, 1199):
-        vectors, moments = update_rows(config, moments, number + 1, SomeRows(jnp.arange(1), vectors), gradients[number])
+        rows = SomeRows(jnp.arange(1), vectors)
+        vectors, moments = update_rows(config, f"tower-{name}", moments, number + 1, rows, gradients[number])
     np.testing.assert_allclose(vectors, dense, atol=0.01)
-    assert np.abs(dense - (1 - 0.01 * 0.05) ** 1200).min() > 0.05, "the gradients moved it"
+    assert np.abs(dense - (1 if name == "bias" else 0.9995**1200)).min() > 0.05, "the gradients moved it"
 
 
-@pytest.mark.parametrize("loss", ["softmax", "bce"])
-def test_a_first_step_by_rows_equals_a_dense_one(loss):
-    def first_step(dense_items):
-        task, settings, split = shops.prepare("eicd", dense_items=dense_items, loss=loss, negatives=4, weight_decay=0.0)
-        trainer, key = task.model(settings).prepare(split.data, 2), jax.random.key(0)
-        state, batch = init_state(trainer, settings.train, key), jax.tree.map(lambda x: x[0], trainer.batches(key))
-        after, terms = jax.jit(partial(train_step, trainer, settings.train))(state, trainer.constants, batch, key)
-        assert (after.rows is None) == (dense_items > 0)
-        return take_out(after.params, ITEM_TABLE)[1] - take_out(state.params, ITEM_TABLE)[1], terms
-
-    (by_rows, terms), (dense, dense_terms) = first_step(0), first_step(10**6)
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("eicd", {"loss": "softmax", "mixer": "causal"}),
+        ("eicd", {}),
+        ("gru4rec", {}),
+        ("caser", {}),
+        ("bert4rec", {}),
+        ("coserec", {}),
+        ("bprmf", {}),
+    ],
+)
+def test_a_first_step_by_rows_equals_a_dense_one(name, changes):
+    trainer = baselines.prepared("next-item", name, dense_items=0, negatives=4, **changes)[1]
+    config = TrainConfig(optimiser="adagrad", learning_rate=0.1)
+    state, tables = init_state(trainer, config, baselines.KEY), trainer.large_tables
+    whole = state._replace(rows={}, average=state.params, optimiser=make_optimiser(config).init(state.params))
+    step = jax.jit(partial(train_step, trainer, config))
+    (by_rows, terms), (dense, dense_terms) = (
+        step(x, trainer.constants, baselines.first_batch(trainer), baselines.KEY) for x in (state, whole)
+    )
     assert jax.tree.map(float, terms) == pytest.approx(jax.tree.map(float, dense_terms), rel=1e-5)
-    np.testing.assert_allclose(by_rows, dense, atol=2e-4)
-    assert 0 < np.any(by_rows, axis=1).sum() < len(dense)
+    jax.tree.map(partial(np.testing.assert_allclose, atol=2e-4), by_rows.evaluated, dense.evaluated)
+    before, after = (take_out(x.params, tables)[1] for x in (state, by_rows))
+    assert tables and all((after[path] != before[path]).any() for path in tables)
 
 
 def test_by_rows_it_learns_on_two_devices_as_on_one_and_in_bfloat16():

@@ -51,7 +51,7 @@ class Contender:
         return 1.0
 
     def lists(self, k: int) -> np.ndarray:
-        tables = self.loop.trainer.export(self.state.average, self.state.memory)
+        tables = self.loop.trainer.export(self.state.evaluated, self.state.memory)
         return Ranker(self.model, tables, self.popularity, mask_seen=True).rank(self.queries, k, Devices.single()).items
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from common.errors import InputError
-from common.reading import rows
+from common.reading import rows, sources
 
 CLEAN = "user,item,timestamp\n007,tea,20\nbob,café,5\n007,jam,10\n"
 EXPECTED = [("007", "jam"), ("007", "tea"), ("bob", "café")]
@@ -177,6 +177,14 @@ def test_bad_sources_and_flags(load):
         load(FRAME, time_column="when")
     with pytest.raises(InputError, match="both name 'user'"):
         load(FRAME, item_column="user", user_column="user")
+
+
+def test_a_large_file_is_refused_by_its_lines_before_a_row_is_read(load, monkeypatch):
+    monkeypatch.setattr(sources, "_LARGE_BYTES", 0)
+    monkeypatch.setattr(rows, "MAX_ROWS", len(FRAME))
+    assert len(load(CLEAN).events.item) == len(FRAME)
+    with pytest.raises(InputError, match=f"more than {len(FRAME)} rows"):
+        load(CLEAN + "a row that would not parse\n")
 
 
 def test_too_many_rows_are_refused(load, monkeypatch):
