@@ -18,7 +18,7 @@ FEW = 16
 """Up to this many queries share one compiled shape, whatever their lengths."""
 CHUNK_ROWS = 256
 CHUNK_SCORES = 2**25
-CACHED_SCORES = 2**17
+CACHED_SCORES = 2**18
 """The host works on about this many at a time, which stay in its cache."""
 
 
@@ -27,25 +27,28 @@ def _on_device(scores: Float[Array, "rows items"], blocked: Bool[Array, "rows it
     return jax.lax.top_k(jnp.where(blocked, -jnp.inf, scores), k)[::-1]
 
 
-def _lowest(costs: np.ndarray, k: int) -> np.ndarray:
-    return np.argpartition(costs, k - 1)[:, :k]
+def _highest(values: np.ndarray, k: int) -> np.ndarray:
+    return np.argpartition(values, -k)[:, -k:]
 
 
 def _on_host(scores: np.ndarray, blocked: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     """Item i is in group i mod `groups`. The k best items are in the k groups with the best maxima."""
-    n, size = scores.shape[1], math.isqrt(scores.shape[1] // k)
-    groups, few = -(-n // size), min(max(CACHED_SCORES // n, 1), len(scores))
-    items, values = np.empty((len(scores), k), np.int32), np.empty((len(scores), k), np.float32)
-    buffer, offsets = np.full((few, size * groups), np.inf, np.float32), groups * np.arange(size)[:, None]
-    for start in range(0, len(scores), few):
-        rows, costs = slice(start, start + few), buffer[: len(scores) - start]
-        row = np.arange(len(costs))[:, None]
-        np.copyto(np.negative(scores[rows], out=costs[:, :n]), np.inf, where=blocked[rows])
-        near = (_lowest(costs.reshape(-1, size, groups).min(axis=1), k)[:, None] + offsets).reshape(len(costs), -1)
-        best = near[row, _lowest(costs.take(near + row * costs.shape[1]), k)]
-        items[rows] = best = best[row, np.argsort(costs[row, best])]
-        values[rows] = -costs[row, best]
-    return items, values
+    (count, n), size = scores.shape, math.isqrt(scores.shape[1] // k)
+    groups, few = -(-n // size), min(max(CACHED_SCORES // n, 1), count)
+    chosen, near = np.empty((count, k), int), np.empty((count, size, k), np.float32)
+    buffer = np.full((few, size * groups), -np.inf, np.float32)
+    members = np.arange(0, buffer.size, groups).reshape(few, size, 1)
+    for start in range(0, count, few):
+        rows, free = slice(start, start + few), buffer[: count - start]
+        free[:, :n] = scores[rows]
+        np.copyto(free[:, :n], -np.inf, where=blocked[rows])
+        # `max` takes twice as long, to pass on a NaN.
+        chosen[rows] = _highest(np.fmax.reduce(free.reshape(-1, size, groups), axis=1), k)
+        near[rows] = free.take(members[: len(free)] + chosen[rows, None])
+    row, near = np.arange(count)[:, None], near.reshape(count, -1)
+    best = _highest(near, k)
+    best = best[row, np.argsort(-near[row, best])]
+    return (best // k * groups + chosen[row, best % k]).astype(np.int32), near[row, best]
 
 
 def top_k(scores: Float[Array, "rows items"] | np.ndarray, blocked: np.ndarray, k: int) -> Lists:
