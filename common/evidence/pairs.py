@@ -103,14 +103,17 @@ def pair_sums(pairs: Pairs, bag: Bag, slot_of: np.ndarray, slots: int) -> np.nda
 
     `slot_of` is [queries, items], and gives each candidate's slot plus one, or 0.
     """
-    weightings = bag.weights[: bag.through_pairs]
+    # A long history repeats its popular items, which have the most partners.
+    cells, entry = np.unique(bag.query * slot_of.shape[1] + bag.item, return_inverse=True)
+    weightings = [np.bincount(entry, weights).astype(np.float32) for weights in bag.weights[: bag.through_pairs]]
+    item = cells % slot_of.shape[1]
     sums = np.zeros((slots, len(weightings), pairs.values.shape[1]), np.float32)
-    for first in range(0, len(bag.item), BLOCK_ENTRIES):
+    for first in range(0, len(item), BLOCK_ENTRIES):
         block = slice(first, first + BLOCK_ENTRIES)
-        start, stop = pairs.first[bag.item[block]], pairs.first[bag.item[block] + 1]
+        start, stop = pairs.first[item[block]], pairs.first[item[block] + 1]
         ends = np.cumsum(stop - start)
         pair = np.repeat(stop - ends, stop - start) + np.arange(ends[-1])
-        slot = slot_of.take(np.repeat(bag.query[block] * slot_of.shape[1], stop - start) + pairs.partner.take(pair))
+        slot = slot_of.take(np.repeat(cells[block] - item[block], stop - start) + pairs.partner.take(pair))
         found = np.flatnonzero(slot > 0)
         if len(found) == 0:
             continue

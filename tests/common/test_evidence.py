@@ -29,7 +29,7 @@ def test_pair_counts_and_their_sums_equal_dense_products(monkeypatch, block):
     pairs, dense = counted(baskets, 12)
     for channel, expected in [(0, together / np.sqrt(np.outer(n, n))), (1, together / n[:, None]), (6, together)]:
         np.testing.assert_allclose(dense[..., channel], expected / expected[together > 0].mean(), rtol=1e-5)
-    bag = Bag(np.array([0, 0, 1]), np.array([3, 4, 3]), np.array([[1, 0.5, 2]], np.float32))
+    bag = Bag(np.array([0, 0, 0, 1]), np.array([3, 4, 3, 3]), np.array([[0.25, 0.5, 0.75, 2]], np.float32))
     slot_of = np.zeros((2, 12), np.int32)
     slot_of[0, 7], slot_of[1, 0] = 1, 2
     sums = pair_sums(pairs, bag, slot_of, 2)
