@@ -7,6 +7,7 @@ import numpy as np
 from bncl_jax.evidence import BasketEvidence
 from bncl_jax.models import MODELS
 from bncl_jax.queries import BasketQueries
+from common.arrays import distinct
 from common.config import SplitConfig
 from common.errors import InputError
 from common.events import Dataset, Events
@@ -69,8 +70,8 @@ def _holdout(log: Log, targets: np.ndarray, known: np.ndarray, with_later: bool)
 def _stored(log: Log, users: np.ndarray) -> tuple[Spans, Spans, np.ndarray]:
     """Each user's stored purchases, their baskets' codes, and the code of the user's last basket, or -1."""
     codes = _baskets(log.events)[0]
-    distinct, inverse = np.unique(users, return_inverse=True)
-    owner, index = log.known[distinct].flat()
+    each, inverse = np.unique(users, return_inverse=True)
+    owner, index = log.known[each].flat()
     rows = log.known.values[index]
     purchases = Spans.grouped(log.items[rows], owner, inverse)
     last = np.where(users >= 0, codes[Spans.grouped(codes, log.events.user, users).stop - 1], -1)
@@ -80,10 +81,10 @@ def _stored(log: Log, users: np.ndarray) -> tuple[Spans, Spans, np.ndarray]:
 def _find_baskets(log: Log, users: np.ndarray, ids: np.ndarray) -> np.ndarray:
     """The code of each user's stored basket with the given id, or -1."""
     codes, stored_ids = _baskets(log.events)
-    distinct = np.unique(users[users >= 0])
-    rows = Spans.grouped(codes, log.events.user, distinct)
+    known = distinct(users[users >= 0])
+    rows = Spans.grouped(codes, log.events.user, known)
     owner, code = Spans(stored_ids, codes[rows.start], codes[rows.stop - 1] + 1).flat()
-    stored = dict(zip(zip(distinct[owner].tolist(), stored_ids[code], strict=True), code.tolist(), strict=True))
+    stored = dict(zip(zip(known[owner].tolist(), stored_ids[code], strict=True), code.tolist(), strict=True))
     return np.array([stored.get(key, -1) for key in zip(users.tolist(), ids, strict=True)], int)
 
 

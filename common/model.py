@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from jaxtyping import Array, Float
@@ -15,6 +15,7 @@ from common.shards import ALONE, Shard
 
 Tables = dict[str, Any]
 """A tree of arrays: all that a trained model needs in order to score."""
+Scores: TypeAlias = Float[Array, "queries items"] | np.ndarray
 
 
 class Trainer(ABC):
@@ -63,7 +64,7 @@ class Model(ABC):
         """A trainer, or the finished tables of a model that takes no gradient steps."""
 
     @abstractmethod
-    def scores(self, tables: Tables, queries: Any) -> Float[Array, "queries items"]:
+    def scores(self, tables: Tables, queries: Any) -> Scores:
         """Higher is better. Count evidence works best on scores that are logits."""
 
     def item_vectors(self, tables: Tables) -> np.ndarray:

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from common.arrays import distinct
+
 
 def deal(rng: np.random.Generator, examples: np.ndarray, steps: int) -> np.ndarray:
     """[steps, rows]: the examples shuffled and dealt out evenly, with -1 in the places left over."""
@@ -21,7 +23,7 @@ def draw_unowned(
     rng: np.random.Generator, owner: np.ndarray, owned: np.ndarray, size: int, wanted: np.ndarray
 ) -> np.ndarray:
     """For each `wanted` owner, a uniform draw from the codes below `size` that it lacks, or -1 if it has all."""
-    pairs = np.unique((owner.astype(np.int64) * size + owned)[owned >= 0])
+    pairs = distinct((owner.astype(np.int64) * size + owned)[owned >= 0])
     base = wanted.astype(np.int64) * size
     first = np.searchsorted(pairs, base)
     free = size - (np.searchsorted(pairs, base + size) - first)

@@ -12,6 +12,7 @@ from jaxtyping import Array, Bool, Float
 
 from common.devices import Devices
 from common.metrics import Lists
+from common.model import Scores
 from common.queries import Queries
 
 FEW = 16
@@ -45,13 +46,13 @@ def _on_host(scores: np.ndarray, blocked: np.ndarray, k: int) -> tuple[np.ndarra
         # `max` takes twice as long, to pass on a NaN.
         chosen[rows] = _highest(np.fmax.reduce(free.reshape(-1, size, groups), axis=1), k)
         near[rows] = free.take(members[: len(free)] + chosen[rows, None])
-    row, near = np.arange(count)[:, None], near.reshape(count, -1)
-    best = _highest(near, k)
-    best = best[row, np.argsort(-near[row, best])]
-    return (best // k * groups + chosen[row, best % k]).astype(np.int32), near[row, best]
+    row, values = np.arange(count)[:, None], near.reshape(count, -1)
+    best = _highest(values, k)
+    best = best[row, np.argsort(-values[row, best])]
+    return (best // k * groups + chosen[row, best % k]).astype(np.int32), values[row, best]
 
 
-def top_k(scores: Float[Array, "rows items"] | np.ndarray, blocked: np.ndarray, k: int) -> Lists:
+def top_k(scores: Scores, blocked: np.ndarray, k: int) -> Lists:
     """The k best of the items that are not blocked. The order of equal scores depends on their row alone."""
     k = min(k, scores.shape[1])
     on_cpu = jax.default_backend() == "cpu"

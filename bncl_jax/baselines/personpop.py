@@ -1,12 +1,10 @@
 """PersonPop: the items in most of the user's other baskets, with ties broken by popularity."""
 
-import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
 
 from bncl_jax.baselines.counting import popularity_levels
 from bncl_jax.queries import BasketQueries
-from common.model import Model, Tables
+from common.model import Model, Scores, Tables
 from common.queries import TrainingData
 
 
@@ -14,8 +12,8 @@ class PersonPop(Model):
     def prepare(self, data: TrainingData, batch_size: int | None) -> Tables:
         return {"tie_break": popularity_levels(data)}
 
-    def scores(self, tables: Tables, queries: BasketQueries) -> Float[Array, "queries items"]:
+    def scores(self, tables: Tables, queries: BasketQueries) -> Scores:
         scores = np.tile(np.asarray(tables["tie_break"]), (len(queries), 1))
         query, item, _ = queries.other_purchases()
         np.add.at(scores, (query, item), 1)
-        return jnp.asarray(scores)
+        return scores

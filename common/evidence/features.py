@@ -6,12 +6,13 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from jaxtyping import Array
 from scipy import sparse
 
+from common.arrays import distinct
 from common.config import EvidenceConfig
 from common.events import Catalogue
 from common.evidence.pairs import Bag, Pairs, pair_sums, strongest, weighted_rows
+from common.model import Scores
 from common.queries import TrainingData
 from common.topk import top_k
 
@@ -38,7 +39,7 @@ def _groups(catalogue: Catalogue) -> np.ndarray:
 
 def _repeat_rates(data: TrainingData) -> np.ndarray:
     """Each item's repeat purchases for each buyer, shrunk towards 0."""
-    bought = np.unique(data.events.pairs)
+    bought = distinct(data.events.pairs)
     buyers = np.bincount(bought % data.n_items, minlength=data.n_items)
     return (data.popularity - buyers) / (buyers + 3)
 
@@ -110,7 +111,7 @@ class Evidence(ABC):
         nominees[query[free[best]], rank] = item[free[best]]
         return nominees
 
-    def describe(self, queries: Any, scores: Array, blocked: np.ndarray, k: int) -> tuple[np.ndarray, Features]:
+    def describe(self, queries: Any, scores: Scores, blocked: np.ndarray, k: int) -> tuple[np.ndarray, Features]:
         """At least k candidates for each query, -1 where they run out, and their features."""
         bags, (items, score) = self.bags(queries), top_k(scores, blocked, max(k, self.config.candidates))
         if self.config.nominees and items.shape[1] < blocked.shape[1]:

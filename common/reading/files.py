@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 
 from common.errors import InputError
@@ -63,7 +64,8 @@ def read_lines(path: Path, encoding: str, errors: str = "strict") -> Iterator[st
 
 def count_lines(path: Path) -> int:
     with open_bytes(path) as stream:
-        return sum(block.count(b"\n") for block in iter(lambda: stream.read(MAX_LINE), b""))
+        blocks = iter(lambda: stream.read(2**18), b"")
+        return sum(int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n"))) for block in blocks)
 
 
 def _only_member(path: Path, archive: zipfile.ZipFile) -> zipfile.ZipInfo:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from common.arrays import distinct
 from common.errors import InputError
 from common.reading.columns import find_roles, missing_column, plain
 from common.reading.config import ReadConfig
@@ -94,7 +95,7 @@ def _read_known(
     if len(item) == 0:
         raise no_known_item(table, item_ids)
     notes = [*table.notes, f"Read {counted(total, 'row')} of {table.name}; {len(item):,} describe items in the events."]
-    if repeats := len(item) - len(np.unique(item)):
+    if repeats := len(item) - len(distinct(item)):
         notes.append(f"Merged {counted(repeats, 'row')} repeating an item there, keeping its commonest values.")
     return item, {name: encode(pa.chunked_array(part, TEXT)) for name, part in parts.items()}, notes
 
