@@ -1,9 +1,9 @@
-# Needs only Python 3.11 or later. uv is installed beside the project, and installs the versions in uv.lock.
+# Needs only Python 3.11 or later. uv is installed beside the project, and installs the versions in requirements.lock.
 PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: run test lint install
+.PHONY: run test lint install lock
 
 run: install
 	$(BIN)/python -m experiments.run --model eicd $(ARGS)
@@ -18,9 +18,14 @@ lint: install
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml uv.lock | $(UV)
-	UV_PROJECT_ENVIRONMENT=.venv $(UV) sync --locked --compile-bytecode --python .tools/bin/python
+.venv/installed: pyproject.toml requirements.lock | $(UV)
+	$(UV) venv --quiet --allow-existing --python .tools/bin/python .venv
+	$(UV) pip install --compile-bytecode --python .venv --requirements requirements.lock --editable .
 	touch $@
+
+lock: | $(UV)
+	$(UV) pip compile pyproject.toml --group dev --universal --python-version 3.11 --generate-hashes --no-annotate \
+		--custom-compile-command "make lock" --quiet --output-file requirements.lock
 
 $(UV):
 	$(PYTHON) -m venv .tools

@@ -140,10 +140,8 @@ def same_work(arena: Arena, model: str) -> list[dict[str, Any]]:
         found = {"epoch s": last["seconds"], f"top {K} s": min(result["lists"]), "peak GB": result["peak"]}
         row = {"work": model, "library": entrant.library, "epochs timed": last["share"]} | found
         row["first epoch's extra s"] = first["seconds"] - last["seconds"]
-        rows.append(
-            row
-            | {f"{name.rpartition(' ')[0]} / ours": x / (rows[0] if rows else found)[name] for name, x in found.items()}
-        )
+        ours = rows[0] if rows else found
+        rows.append(row | {f"{name.rpartition(' ')[0]} / ours": x / ours[name] for name, x in found.items()})
     return rows
 
 
