@@ -83,8 +83,8 @@ class Loop:
         """One pass over the data, and its line for the history. `state` is used up."""
         began, devices = time.perf_counter(), self.devices
         key = jax.random.fold_in(named(self._root, "epochs"), number)
-        memory = self.trainer.refresh(state.params, state.memory, named(key, "refresh"), devices)
         batches = self.trainer.batches(named(key, "order"))
+        memory = self.trainer.refresh(state.params, state.memory, named(key, "refresh"), devices)
         steps = len(jax.tree.leaves(batches)[0])
         seed = jax.random.key_data(named(self._root, "steps"))
         state, batches, seed = devices.replicate((state._replace(memory=memory), batches, seed))

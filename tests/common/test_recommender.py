@@ -32,9 +32,9 @@ def test_every_stored_user_gets_a_ranked_list_without_their_visible_items(model)
 def test_unknown_items_are_ignored_and_empty_requests_get_popular_items(model):
     trained = shops.fitted(model)
     pd.testing.assert_frame_equal(trained.recommend(request(["012", "?"])), trained.recommend(request(["012"])))
-    most = trained.fitted.item_ids[trained.ranker.popularity.argmax()]
+    most = trained.fitted.item_ids[trained.ranker.popularity == trained.ranker.popularity.max()]
     for lists in (trained.recommend(request(["?"])), trained.recommend(request([None])), trained.recommend(users="x")):
-        assert (len(lists), lists["item"][0]) == (10, most)
+        assert len(lists) == 10 and set(lists["item"][: len(most)]) == set(most)
     assert trained.recommend(request(["012"]).head(0)).empty
 
 
