@@ -15,7 +15,7 @@ from common.storage import read_json, read_tree, staged, write_json, write_text,
 
 def _by_path(state: TrainState) -> dict[str, Any]:
     leaves = jax.tree.leaves_with_path(state)
-    return {jax.tree_util.keystr(path, simple=True, separator="-"): leaf for path, leaf in leaves}
+    return {jax.tree_util.keystr(path, simple=True, separator="/").replace("/", "-"): leaf for path, leaf in leaves}
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class Trainer(ABC):
     pretraining: int = 0
     """Epochs on another objective that come before the configured ones. The optimiser starts afresh after them."""
     large_tables: tuple[str, ...] = ()
-    """Parameters of which a step updates only the rows that it reads, as paths such as "item-items".
+    """Parameters of which a step updates only the rows that it reads, as paths such as "item/items".
 
     `loss` may only index them with arrays, and not inside a `scan`, `cond` or `vmap` of its own."""
 

@@ -18,7 +18,7 @@ from common.config import TrainConfig
 from common.optimisers import ADAGRAD_EPSILON, DECAY, EPSILON, MOMENTUM, decays
 from common.shards import Shard
 
-SEPARATOR = "-"
+SEPARATOR = "/"
 """Joins the names in a parameter's path."""
 Rows = Float[Array, "rows d"]
 

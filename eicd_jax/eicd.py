@@ -44,7 +44,7 @@ class EICDTrainer(WindowTrainer):
     """Its memory holds the intents' centroids and, for Eq. 15, the epoch's negatives."""
 
     def __init__(self, config: EICDConfig, data: TrainingData, batch_size: int | None) -> None:
-        super().__init__(config, data, batch_size, ("embeddings-params-item-items",))
+        super().__init__(config, data, batch_size, ("embeddings/params/item/items",))
         self.finder = IntentFinder(partial(mean_states, config), self.histories, config.max_length)
         categories = int(self.category.max()) + 1
         self.embeddings = Embeddings(

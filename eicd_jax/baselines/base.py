@@ -39,7 +39,7 @@ class Network(nn.Module):
     """None once the attributes' vectors have been folded into the item table, or if they are not used."""
     spare: ClassVar[int] = 0
     """Places that `query` needs after a history."""
-    row_tables: ClassVar[tuple[str, ...]] = ("item-items",)
+    row_tables: ClassVar[tuple[str, ...]] = ("item/items",)
     """What `Trainer.large_tables` holds in a large catalogue."""
 
     def setup(self) -> None:

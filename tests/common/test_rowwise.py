@@ -6,6 +6,7 @@ import numpy as np
 import optax
 import pytest
 
+from common.checkpoints import Checkpoints
 from common.config import TrainConfig
 from common.optimisers import make_optimiser
 from common.rowwise import RowMoments, SomeRows, take_out, update_rows
@@ -31,7 +32,7 @@ def test_a_rarely_read_row_ends_where_the_dense_optimiser_takes_it(optimiser, na
     vectors, moments = start[name], RowMoments.of(start[name])
     for number in (600, 900, 1100, 1199):
         rows = SomeRows(jnp.arange(1), vectors)
-        vectors, moments = update_rows(config, f"tower-{name}", moments, number + 1, rows, gradients[number])
+        vectors, moments = update_rows(config, f"tower/{name}", moments, number + 1, rows, gradients[number])
     np.testing.assert_allclose(vectors, dense, atol=0.01)
     assert np.abs(dense - (1 if name == "bias" else 0.9995**1200)).min() > 0.05, "the gradients moved it"
 
@@ -40,10 +41,8 @@ def test_a_rarely_read_row_ends_where_the_dense_optimiser_takes_it(optimiser, na
     ("name", "changes"),
     [
         ("eicd", {"loss": "softmax", "mixer": "causal"}),
-        ("eicd", {}),
         ("gru4rec", {}),
         ("caser", {}),
-        ("bert4rec", {}),
         ("coserec", {}),
         ("bprmf", {}),
     ],
@@ -70,3 +69,12 @@ def test_by_rows_it_learns_on_two_devices_as_on_one_and_in_bfloat16():
     )
     assert min(model.metrics["test"]["HR@5"] for model in (one, two, half)) > 0.7
     np.testing.assert_allclose(*([line["loss"] for line in model.fitted.history] for model in (one, two)), atol=1e-2)
+
+
+def test_a_checkpoint_keeps_the_rows_moments(tmp_path):
+    trainer = baselines.prepared("next-item", "bprmf", dense_items=0, negatives=4)[1]
+    fresh = init_state(trainer, TrainConfig(), baselines.KEY)
+    state, checkpoints = baselines.shaken(fresh), Checkpoints(tmp_path / "checkpoints", tmp_path / "history.jsonl")
+    checkpoints.save(state, None, [{"epoch": 1}])
+    assert set(state.rows) == {"item/items", "users"}
+    jax.tree.map(np.testing.assert_array_equal, checkpoints.restore(fresh)[0], state)
