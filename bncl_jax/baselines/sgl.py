@@ -23,6 +23,9 @@ from common.losses import unit
 from common.queries import TrainingData
 from common.shards import Shard
 
+BLOCK = 512
+"""More rows than this take turns, and their logits are computed again for the gradient rather than kept."""
+
 
 @dataclass(frozen=True)
 class SGLConfig(BNCLConfig):
@@ -43,8 +46,16 @@ def all_node_contrast(
     """InfoNCE on cosines: each node's first view picks its second among those of all nodes."""
     mine, second = shard.take(nodes), unit(second)
     anchors = unit(first[mine]) / tau
-    losses = jax.nn.logsumexp(product(anchors, second.T), 1) - jnp.sum(anchors * second[mine], 1)
-    return shard.share_of_mean(losses, mine >= 0)
+
+    def log_sums(rows: Float[Array, "rows d"]) -> Array:
+        return jax.nn.logsumexp(product(rows, second.T), 1)
+
+    if len(mine) <= BLOCK:
+        sums = log_sums(anchors)
+    else:
+        blocks = jnp.pad(anchors, [(0, -len(mine) % BLOCK), (0, 0)]).reshape(-1, BLOCK, anchors.shape[1])
+        sums = jax.lax.map(jax.checkpoint(log_sums), blocks).ravel()[: len(mine)]
+    return shard.share_of_mean(sums - jnp.sum(anchors * second[mine], 1), mine >= 0)
 
 
 class SGLNetwork(Network):

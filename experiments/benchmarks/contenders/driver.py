@@ -13,6 +13,9 @@ from pathlib import Path
 
 import numpy as np
 
+LISTING_SECONDS = 6
+"""Lists that are made sooner are made again, since a short time is a noisy one."""
+
 
 def main(path: Path) -> None:
     job = json.loads(path.read_bytes())
@@ -28,8 +31,8 @@ def main(path: Path) -> None:
             np.save(path.with_name(f"lists-{len(epochs)}.npy"), contender.lists(job["k"]))
             listing += time.time() - began
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
-    calls = []
-    for _ in range(2):
+    calls: list[float] = []
+    while len(calls) < 2 or sum(calls) < LISTING_SECONDS:
         began = time.time()
         lists = contender.lists(job["k"])
         calls.append(time.time() - began)

@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 import bncl_jax
+from bncl_jax.baselines import sgl
 from bncl_jax.baselines.clea import Denoiser, split_baskets
 from bncl_jax.baselines.dream import Reader
 from bncl_jax.baselines.ease import regressions
@@ -181,3 +182,12 @@ def test_mitgnn_has_intents_that_differ_and_attends_to_them():
     intents = layer.intents(*guides)
     weights = layer.attention(intents, guides)
     assert not close(*intents) and close(weights.sum(axis=-1), 1) and not close(weights[:, 0], weights[:, 1])
+
+
+def test_sgl_in_blocks_has_the_same_loss_and_gradient(monkeypatch):
+    def found(block):
+        monkeypatch.setattr(sgl, "BLOCK", block)
+        loss = partial(all_node_contrast, nodes=jnp.array([1, 4, 0, 6, -1]), tau=0.2, shard=ALONE)
+        return jax.jit(jax.value_and_grad(loss, (0, 1)))(*np.random.default_rng(0).normal(size=(2, 7, 3)))
+
+    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-5), found(2), found(5))
