@@ -77,6 +77,5 @@ def train_step(
     # Early on the average spans only the last fifth of the steps, so that short runs are not held back by their start.
     decay = jnp.minimum(config.averaging, state.step / (state.step + 5))
     average = optax.incremental_update(dense, state.average, 1 - decay)
-    return TrainState(
-        step, state.phase + GOLDEN, put_in(dense, tables), optimiser, average, state.memory, moments
-    ), terms
+    params = put_in(dense, tables)
+    return TrainState(step, state.phase + GOLDEN, params, optimiser, average, state.memory, moments), terms
