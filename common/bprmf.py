@@ -56,7 +56,7 @@ class BPRMFTrainer(Trainer):
     def __init__(self, config: BPRMFConfig, data: TrainingData, batch_size: int | None) -> None:
         self.config, self.data, events = config, data, data.events
         self.steps = -(-len(events.item) // (batch_size or min(BATCH, -(-len(events.item) // MIN_STEPS))))
-        self.large_tables = ("item/items", "users") if data.n_items > config.dense_items else ()
+        self.large_tables = config.large_tables(("item/items", "users"), data.n_items)
         labels = len(data.catalogue.labels) if config.attributes else 0
         self.item = ItemEmbedding(data.n_items, labels, config.dimensions, nn.initializers.normal(0.02))
         arrays = events.user, events.item, data.catalogue.attributes, Sampler.of(data.popularity)

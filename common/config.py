@@ -69,6 +69,9 @@ class TableConfig(ModelConfig):
     dense_items: Natural = 50_000
     """In a larger catalogue, a step updates only the vectors that it reads."""
 
+    def large_tables(self, tables: tuple[str, ...], n_items: int) -> tuple[str, ...]:
+        return tables if n_items > self.dense_items else ()
+
 
 @dataclass(frozen=True)
 class SplitConfig(Config):

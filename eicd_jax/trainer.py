@@ -24,7 +24,7 @@ class WindowTrainer(Trainer):
     def __init__(self, config: Any, data: TrainingData, batch_size: int | None, tables: tuple[str, ...]) -> None:
         """`tables` are the parameters that a step reads few rows of."""
         self.config, self.data = config, data
-        self.large_tables = tables if data.n_items > config.dense_items else ()
+        self.large_tables = config.large_tables(tables, data.n_items)
         events, users = data.events, np.arange(data.n_users)
         self.histories = Spans.grouped(events.item, events.user, users)
         windows = cut_windows(self.histories, config.max_length, config.prefixes)
