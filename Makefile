@@ -20,7 +20,9 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml requirements.lock | $(UV)
 	$(UV) venv --quiet --allow-existing --python .tools/bin/python .venv
-	$(UV) pip install --compile-bytecode --python .venv --requirements requirements.lock --editable .
+	$(UV) pip sync --compile-bytecode --python .venv requirements.lock
+	$(UV) pip install --no-deps --python .venv --editable .
+	$(UV) pip check --python .venv
 	touch $@
 
 lock: | $(UV)
