@@ -41,6 +41,7 @@ def test_a_rarely_read_row_ends_where_the_dense_optimiser_takes_it(optimiser, na
     ("name", "changes"),
     [
         ("eicd", {"loss": "softmax", "mixer": "causal"}),
+        ("eicd", {"loss": "bce", "mixer": "causal"}),
         ("gru4rec", {}),
         ("caser", {}),
         ("coserec", {}),
@@ -59,7 +60,9 @@ def test_a_first_step_by_rows_equals_a_dense_one(name, changes):
     assert jax.tree.map(float, terms) == pytest.approx(jax.tree.map(float, dense_terms), rel=1e-5)
     jax.tree.map(partial(np.testing.assert_allclose, atol=2e-4), by_rows.evaluated, dense.evaluated)
     before, after = (take_out(x.params, tables)[1] for x in (state, by_rows))
-    assert tables and all((after[path] != before[path]).any() for path in tables)
+    assert tables
+    for path in tables:
+        assert 0 < np.any(after[path] != before[path], axis=1).sum() < len(before[path])
 
 
 def test_by_rows_it_learns_on_two_devices_as_on_one_and_in_bfloat16():
